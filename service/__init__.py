@@ -1,0 +1,1 @@
+"""Loadlens: meter and appliance readings in, consumer profiles out."""

@@ -1,0 +1,1 @@
+"""Pure computation: arrays in, values out."""

@@ -1,0 +1,1 @@
+"""Cycles, usage classes, co-use and unusual statuses of appliances."""

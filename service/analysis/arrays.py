@@ -1,0 +1,39 @@
+"""Names for the arrays that analysis passes around, and for its units of time."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Dates = NDArray[np.datetime64]
+
+# Instants are milliseconds since 1970 in UTC, and durations are milliseconds.
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def kernel(*, fastmath: bool = False) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Compile a loop, cached between starts. It releases the GIL, so threads can share the work."""
+    import numba
+
+    return numba.njit(cache=True, nogil=True, fastmath=fastmath)
+
+
+def runs(mask: Mask) -> tuple[Ints, Ints]:
+    """Where each run of true values starts, and where it ends (exclusive)."""
+    changes = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return changes[::2], changes[1::2]
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start, start + 1, ...` of the given lengths, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)

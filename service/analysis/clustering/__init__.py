@@ -1,0 +1,1 @@
+"""The clustering methods that all model kinds share."""

@@ -1,0 +1,51 @@
+"""Days on each site's own clock: the form in which every model sees meter readings."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from service.analysis.arrays import Dates, Floats, Ints, Mask
+
+
+class DayState(IntEnum):
+    """Whether a day is usable and, if not, why."""
+
+    USABLE = 0
+    MISSING = 1  # no readings at all
+    INCOMPLETE = 2  # gaps too long to fill
+    COARSE = 3  # readings too long to show a shape
+    INACTIVE = 4  # zeros, or noise around zero
+    OUTAGE = 5  # hours of zeros at a meter that otherwise never rests
+    EVENT = 6  # a demand-response event changed the day
+
+
+@dataclass(frozen=True, slots=True)
+class Days:
+    """A batch of sites over equally many consecutive local days. Shorter windows are padded at the front.
+
+    Every day has the same number of slots, also when the clocks change. Short gaps are filled and long
+    ones are NaN, so a usable day holds no NaN, and an unusable one holds whatever was measured.
+    """
+
+    values: Floats  # [site, day, slot], float32: kWh or m3 per slot, or the mean of persons or °C
+    dates: Dates  # [site, day], datetime64[D]; the same for all sites when the window is given
+    state: Ints  # [site, day], a DayState
+    measured: Floats  # [site, day]: the share of the day that had readings; NaN for padding
+    basis: tuple[str, ...]  # [site]: what the values are, such as "import" or "import+generation-export"
+    exports: Mask  # [site]: it exports, and its generation is not metered
+
+    @property
+    def usable(self) -> Mask:
+        """[site, day]"""
+        return self.state == DayState.USABLE
+
+    @property
+    def inside(self) -> Mask:
+        """[site, day]: the day belongs to the site's window, and is not padding."""
+        return ~np.isnan(self.measured)
+
+    @property
+    def coverage(self) -> Floats:
+        """[site]: the share of the window that had readings."""
+        return np.nansum(self.measured, axis=1) / np.maximum(self.inside.sum(axis=1), 1)

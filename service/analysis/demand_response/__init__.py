@@ -1,0 +1,1 @@
+"""Whom to call on in an event, and what the event delivered."""

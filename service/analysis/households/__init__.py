@@ -1,0 +1,1 @@
+"""Load shapes, routines, groups and forecasts of homes."""

@@ -1,0 +1,1 @@
+"""Occupancy levels and head counts of offices."""

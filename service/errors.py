@@ -1,0 +1,60 @@
+"""Every way in which Loadlens says no. The API answers these as RFC 9457 problems."""
+
+from typing import Any
+
+
+class Refusal(Exception):
+    """A cause that the caller can act on. `evidence` becomes extra members of the problem."""
+
+    status = 400
+    code = "bad-request"
+
+    def __init__(self, detail: str, *, code: str | None = None, **evidence: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.code = code or self.code
+        self.evidence = evidence
+
+
+class Unauthenticated(Refusal):
+    status, code = 401, "unauthenticated"
+
+
+class Forbidden(Refusal):
+    status, code = 403, "forbidden"
+
+
+class NotFound(Refusal):
+    status, code = 404, "not-found"
+
+
+class Conflict(Refusal):
+    status, code = 409, "conflict"
+
+
+class NoModel(Conflict):
+    code = "no-model"
+
+
+class TooLarge(Refusal):
+    status, code = 413, "too-large"
+
+
+class UnsupportedFormat(Refusal):
+    status, code = 415, "unsupported-format"
+
+
+class InvalidInput(Refusal):
+    status, code = 422, "invalid-input"
+
+
+class InsufficientData(Refusal):
+    status, code = 422, "insufficient-data"
+
+
+class RateLimited(Refusal):
+    status, code = 429, "rate-limited"
+
+
+class Unavailable(Refusal):
+    status, code = 503, "unavailable"

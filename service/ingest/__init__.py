@@ -1,0 +1,1 @@
+"""Bytes to one tidy table, and that table to normalised readings."""

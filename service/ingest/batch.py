@@ -1,0 +1,40 @@
+"""What an upload turns into, and what ingest needs to know from the store to get there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from service.analysis.readings import Readings
+
+# Takes distinct `site, channel` pairs (for appliance data, `channel` is the appliance). Gives the same rows
+# in the same order with these columns added, null where the site or the channel is new: `timezone`,
+# `unit` (as held), `sent_unit` (as last sent), `resolution` (ms, as last sent), `measure`.
+KnownChannels = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload:
+    # A row per channel: `site`, `channel`, `timezone` (the site's, or the one to create it with),
+    # `measure`, `unit` (as held), `sent_unit`, `resolution` (ms, of its latest interval; else null),
+    # `role` (null unless the file's format states it), `rollover` (in `unit`, or null).
+    channels: pl.DataFrame
+    missing: int = 0  # blank values, which are gaps
+    skipped: list[dict[str, Any]] = field(default_factory=list)  # {row, cause}, under on_error=skip
+    skipped_count: int = 0  # `skipped` lists only the first few
+    read_as: dict[str, Any] = field(default_factory=dict)  # how the file was understood
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(Upload):
+    """Meter readings, appliance power or appliance cycles."""
+
+    # In the order sent, repeats included, gaps left out. `channel` is a row number in `channels`.
+    readings: Readings
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignalBatch(Upload):
+    # `channel` (a row number in `channels`), `name`, `value` (text), `recorded_at`, `received_at` (ms).
+    signals: pl.DataFrame

@@ -1,0 +1,1 @@
+"""Calls to other systems: OpenADR and webhooks."""

@@ -1,0 +1,1 @@
+"""What each model kind loads, trains, reports and predicts."""

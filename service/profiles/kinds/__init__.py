@@ -1,0 +1,1 @@
+"""One module per model kind. Each names its kind in `KIND`."""

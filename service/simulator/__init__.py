@@ -1,0 +1,1 @@
+"""Seeded fleets that know their own truth."""

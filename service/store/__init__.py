@@ -1,0 +1,1 @@
+"""The tables and every query. Callers commit; nothing here does."""

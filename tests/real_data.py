@@ -1,0 +1,21 @@
+"""The public data sets beside the checkout. Tests that need them skip without them, except in CI."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def unavailable(what):
+    if os.environ.get("LOADLENS_TEST_EVERYTHING"):
+        pytest.fail(f"{what} is required here")
+    pytest.skip(f"{what} is not here")
+
+
+def real_data(path):
+    """A file or folder under ../shared/data."""
+    if not SHARED.is_dir():
+        unavailable("../shared")
+    return SHARED / "data" / path
