@@ -1,0 +1,255 @@
+"""Weighted k-means: a few typical points that stand for many.
+
+Points move one at a time, and only when that lowers the inertia (Hartigan's rule). On a few hundred noisy
+days this finds better clusters than Lloyd's rounds do, in fewer passes. Large sets are searched on a small
+sample and settled on a larger one, so their cost is little more than one assignment.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.analysis.arrays import Floats, Ints, kernel
+
+SEARCH_POINTS = 8_000
+SETTLE_POINTS = 120_000
+CANDIDATES = 4  # points tried as each new centre
+MOST_PASSES = 100
+SETTLED = 1e-5  # a pass that gains less than this share of the inertia is the last
+
+
+@dataclass(frozen=True, slots=True)
+class Clustering:
+    centres: Floats  # [cluster, feature]
+    labels: Ints  # [point]
+    inertia: float  # the weighted sum of squared distances from points to their centres
+
+
+def kmeans(
+    points: Floats,
+    clusters: int,
+    *,
+    weights: Floats | None = None,
+    seed: int = 0,
+    restarts: int = 10,
+    start: Floats | None = None,
+) -> Clustering:
+    """Cluster finite points[point, feature]. Fewer distinct points than `clusters` give fewer clusters.
+
+    With `start`[cluster, feature] there is no search: those centres settle into the nearest optimum.
+    """
+    cloud = _Cloud.of(points, weights)
+    random = np.random.default_rng(seed)
+    if start is not None:
+        return cloud.finish(cloud.sample(SEARCH_POINTS, random).settle(start), random)
+    sample = cloud.sample(SEARCH_POINTS, random)
+    return cloud.finish(sample.search(clusters, max(restarts, 1), random), random)
+
+
+def sweep(
+    points: Floats,
+    counts: Iterable[int],
+    *,
+    weights: Floats | None = None,
+    seed: int = 0,
+    restarts: int = 3,
+) -> list[Clustering]:
+    """A clustering for each of the rising `counts`. Each grows from the last; `restarts` try to beat it."""
+    cloud = _Cloud.of(points, weights)
+    random = np.random.default_rng(seed)
+    sample = cloud.sample(SEARCH_POINTS, random)
+    found: list[Clustering] = []
+    for count in counts:
+        grown = sample.grow(found[-1].centres if found else sample.points[:0], count, random)
+        found.append(sample.search(count, restarts, random, best=grown))
+    return [cloud.finish(clustering, random) for clustering in found]
+
+
+def nearest(points: Floats, centres: Floats) -> Ints:
+    """[point]: the row of centres[cluster, feature] that is closest to each of points[point, feature]."""
+    return _assign(_packed(points), _packed(centres))[0]
+
+
+def squared_distances(points: Floats, centres: Floats) -> Floats:
+    """[point, cluster]"""
+    origin = centres.mean(axis=0)  # products lose digits far from the origin
+    points, centres = points - origin, centres - origin
+    squares = np.einsum("ij,ij->i", points, points)[:, None] + np.einsum("ij,ij->i", centres, centres)
+    return np.maximum(squares - 2 * points @ centres.T, 0)
+
+
+def _packed(values: Floats) -> Floats:
+    """The one layout that the kernels are compiled for."""
+    return np.require(values, np.float32, ["C", "W"])
+
+
+@dataclass(frozen=True, slots=True)
+class _Cloud:
+    points: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, points: Floats, weights: Floats | None) -> "_Cloud":
+        weights = np.ones(len(points)) if weights is None else np.array(weights, np.float64)
+        if not weights.sum() > 0:
+            raise ValueError("k-means needs at least one point with weight")
+        return cls(_packed(points), weights)
+
+    def sample(self, size: int, random: np.random.Generator) -> "_Cloud":
+        if len(self.points) <= size:
+            return self
+        # Evenly spaced along the weights, so that heavy points are never missed.
+        reach = np.cumsum(self.weights)
+        marks = (np.arange(size) + random.random(size)) * (reach[-1] / size)
+        rows, hits = np.unique(np.searchsorted(reach, marks).clip(max=len(reach) - 1), return_counts=True)
+        return _Cloud(self.points[rows], hits.astype(np.float64))
+
+    def settle(self, centres: Floats) -> Clustering:
+        centres, labels, inertia = _settle(
+            self.points, self.weights, np.array(centres, np.float32, order="C")
+        )
+        return Clustering(centres, labels, inertia)
+
+    def grow(self, centres: Floats, clusters: int, random: np.random.Generator) -> Clustering:
+        draws = random.random((max(clusters - len(centres), 0), CANDIDATES))
+        return self.settle(_add_centres(self.points, self.weights, _packed(centres[:clusters]), draws))
+
+    def search(
+        self, clusters: int, restarts: int, random: np.random.Generator, best: Clustering | None = None
+    ) -> Clustering:
+        """Half of the attempts start afresh. The rest move two centres of the best so far."""
+        for attempt in range(restarts):
+            kept = self.points[:0]
+            if best is not None and 2 * attempt >= restarts:
+                kept = random.permutation(best.centres)[2:]
+            found = self.grow(kept, clusters, random)
+            if best is None or found.inertia < best.inertia:
+                best = found
+        assert best is not None
+        return best
+
+    def finish(self, found: Clustering, random: np.random.Generator) -> Clustering:
+        """Carry a clustering of a sample over to all points."""
+        if len(self.points) <= SEARCH_POINTS:
+            return found
+        centres = self.sample(SETTLE_POINTS, random).settle(found.centres).centres
+        labels, distances = _assign(self.points, _packed(centres))
+        return Clustering(centres, labels, float(self.weights @ distances))
+
+
+@kernel(fastmath=True)
+def _measure(points: Floats, row: int, centres: Floats, distances: Floats) -> None:
+    """Squared distances from one point to every centre."""
+    for cluster in range(len(centres)):
+        total = np.float32(0)
+        for feature in range(points.shape[1]):
+            step = points[row, feature] - centres[cluster, feature]
+            total += step * step
+        distances[cluster] = total
+
+
+@kernel(fastmath=True)
+def _assign(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
+    """Each point's nearest centre, and its squared distance."""
+    labels = np.empty(len(points), np.int64)
+    closest = np.empty(len(points), np.float32)
+    distances = np.empty(len(centres), np.float32)
+    for row in range(len(points)):
+        _measure(points, row, centres, distances)
+        best = 0
+        for cluster in range(1, len(centres)):
+            if distances[cluster] < distances[best]:
+                best = cluster
+        labels[row], closest[row] = best, distances[best]
+    return labels, closest
+
+
+@kernel(fastmath=True)
+def _add_centres(points: Floats, weights: Floats, centres: Floats, draws: Floats) -> Floats:
+    """Greedy k-means++: for each row of draws, the most useful of some points far from every centre."""
+    count = len(centres)
+    grown = np.empty((count + len(draws), points.shape[1]), np.float32)
+    for cluster in range(count):
+        for feature in range(points.shape[1]):
+            grown[cluster, feature] = centres[cluster, feature]
+    closest = _assign(points, centres)[1] if count else np.full(len(points), 1e30, np.float32)
+    for attempt in range(len(draws)):
+        cost = 0.0
+        for row in range(len(points)):
+            cost += weights[row] * closest[row]
+        if cost == 0:
+            break
+        lowest, best, chosen = -1.0, closest, 0
+        for draw in draws[attempt]:
+            pick, left = 0, draw * cost
+            for row in range(len(points)):
+                if left >= 0 and weights[row] * closest[row] > 0:
+                    pick, left = row, left - weights[row] * closest[row]
+            trial = np.empty(len(points), np.float32)
+            _measure(points, pick, points, trial)
+            total = 0.0
+            for row in range(len(points)):
+                trial[row] = min(trial[row], closest[row])
+                total += weights[row] * trial[row]
+            if lowest < 0 or total < lowest:
+                lowest, best, chosen = total, trial, pick
+        for feature in range(points.shape[1]):
+            grown[count, feature] = points[chosen, feature]
+        closest, count = best, count + 1
+    return grown[:count]
+
+
+@kernel(fastmath=True)
+def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Ints, float]:
+    """Move points between clusters until no move pays. Overwrites `centres`, and drops empty clusters."""
+    clusters, features = centres.shape
+    labels, closest = _assign(points, centres)
+    sums, mass, inertia = np.zeros((clusters, features)), np.zeros(clusters), 0.0
+    for row in range(len(points)):
+        mass[labels[row]] += weights[row]
+        inertia += weights[row] * closest[row]
+        for feature in range(features):
+            sums[labels[row], feature] += weights[row] * points[row, feature]
+    for cluster in range(clusters):
+        if mass[cluster] > 0:
+            for feature in range(features):
+                centres[cluster, feature] = sums[cluster, feature] / mass[cluster]
+
+    distances = np.empty(clusters, np.float32)
+    for _ in range(MOST_PASSES):
+        gained = 0.0
+        for row in range(len(points)):
+            own, weight = labels[row], weights[row]
+            if weight == 0 or mass[own] <= weight * (1 + 1e-9):
+                continue
+            _measure(points, row, centres, distances)
+            staying = distances[own] * mass[own] / (mass[own] - weight)
+            best, lowest = own, staying
+            for cluster in range(clusters):
+                if cluster != own and distances[cluster] * mass[cluster] < lowest * (mass[cluster] + weight):
+                    best, lowest = cluster, distances[cluster] * mass[cluster] / (mass[cluster] + weight)
+            if best == own:
+                continue
+            gained += weight * (staying - lowest)
+            labels[row] = best
+            for cluster, change in ((own, -weight), (best, weight)):
+                mass[cluster] += change
+                for feature in range(features):
+                    sums[cluster, feature] += change * points[row, feature]
+                    centres[cluster, feature] = sums[cluster, feature] / mass[cluster]
+        if gained <= SETTLED * inertia:
+            break
+
+    filled = 0
+    for cluster in range(clusters):
+        if mass[cluster] > 0:
+            for feature in range(features):
+                sums[filled, feature] = sums[cluster, feature] / mass[cluster]
+                centres[filled, feature] = sums[filled, feature]
+            filled += 1
+    labels, closest = _assign(points, centres[:filled])
+    inertia = 0.0
+    for row in range(len(points)):
+        inertia += weights[row] * closest[row]
+    return sums[:filled], labels, inertia
