@@ -1,0 +1,279 @@
+"""Whose readings an upload holds: its sites and channels, with their zones, units, measures and roles."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from service.analysis.arrays import Floats, Ints, Mask
+from service.analysis.readings import LEVEL_UNITS, Role
+from service.errors import InvalidInput
+from service.ingest import clocks, roles
+from service.ingest.batch import KnownChannels
+from service.ingest.limits import MAX_CHANNELS, MAX_NAME_LENGTH, require_at_most
+from service.ingest.options import ReadOptions
+from service.ingest.tidy import Column, Tidy, as_text, factorise, pairs
+from service.ingest.units import Unit, in_watts, unit_named
+
+_UNNAMED = "?"  # stands in for a faulty name until its rows are dropped
+_EXAMPLES = "kWh, Wh, kW, W, m3, L or persons"
+
+
+def clean_names(labels: pl.Series) -> pl.Series:
+    """Ids are text. Padding, Excel's `="007"` and the form of accents are no part of them."""
+    text = as_text(labels).str.normalize("NFC").str.replace_all("[\xa0\u202f]", " ")
+    text = text.str.strip_chars().str.strip_chars("\ufeff\u200b").str.replace(r'^=?"(.*)"$', "${1}")
+    return text.str.strip_chars().replace("", None)
+
+
+def names(tidy: Tidy, field: str, what: str, default: str | None) -> Column:
+    """A column of names, each spelling once."""
+    column = tidy.column(field)
+    if column.labels.dtype != pl.String:
+        column = Column.of(as_text(column.labels)).take(column.codes)
+    labels = column.labels
+    plain = labels.str.contains(r"^[\w.:-]+$") & (labels.str.len_bytes() <= MAX_NAME_LENGTH)
+    if plain.all(ignore_nulls=False) and labels.str.len_bytes().equals(labels.str.len_chars()):
+        return column if labels.n_unique() == len(labels) else column.relabelled(labels)
+    labels = clean_names(labels)
+    labels = labels if default is None else labels.fill_null(default)
+    faults = {
+        f"no {what} is named; add a `{what}` column or the parameter {what}=NAME": labels.is_null(),
+        f"the {what} is longer than {MAX_NAME_LENGTH} characters": labels.str.len_chars() > MAX_NAME_LENGTH,
+        f"the {what} {{}} holds a line break or another control character": labels.str.contains(r"\p{Cc}"),
+        f"the {what} {{}} is a number that a spreadsheet has rounded": labels.str.contains(
+            r"^\d[.,]\d+[eE]\+\d\d$"
+        ),
+    }
+    for cause, faulty in faults.items():
+        if (faulty := faulty.fill_null(False)).any():
+            tidy.reject(column.spread(faulty.to_numpy()), lambda entry: cause.format(column.quoted(entry)))  # noqa: B023
+            labels = labels.clone().set(faulty, _UNNAMED)
+    return column.relabelled(labels)
+
+
+def _one_spelling(column: Column) -> Column:
+    """`Mains` among rows of `mains` is a slip of the hand, not a second channel to add to the first."""
+    if len(column.labels) == 1:
+        return column
+    key = column.labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    if key.n_unique() == len(key):
+        return column
+    uses = np.bincount(column.codes, minlength=len(key))
+    spellings = pl.DataFrame({"name": column.labels, "key": key, "uses": uses})
+    return column.relabelled(
+        spellings.select(pl.col("name").sort_by("uses", "name").last().over("key"))["name"]
+    )
+
+
+@dataclass
+class Channels:
+    stored: pl.DataFrame  # a row per channel, as `KnownChannels` gives it
+    name: Column  # per channel
+    index: Ints  # each entry's channel
+
+    @classmethod
+    def of(cls, tidy: Tidy, options: ReadOptions, known: KnownChannels, appliances: bool) -> "Channels":
+        site = names(tidy, "site", "site", options.site)
+        exported_id = roles.words_of(tidy.read_as.get("site", "site")) != "site" and not options.site_column
+        if options.site and exported_id and len(factorise(site.codes)[0]) == 1:
+            site = Column.constant(options.site, len(tidy))
+        default = options.appliance or options.channel if appliances else options.channel or "mains"
+        channel = _one_spelling(names(tidy, "channel", "appliance" if appliances else "channel", default))
+        sites, channels, index = pairs(site, channel)
+        require_at_most(len(sites), MAX_CHANNELS, "channels")
+        distinct = pl.DataFrame(
+            {"site": site.labels.gather(sites), "channel": channel.labels.gather(channels)}
+        )
+        return cls(known(distinct), Column(channel.labels, channels), index)
+
+    def __len__(self) -> int:
+        return self.stored.height
+
+    def each(self, per_channel: NDArray[Any]) -> NDArray[Any]:
+        """Per entry."""
+        return Column(self.stored["site"], self.index).spread(per_channel)
+
+    def title(self, entry: int) -> str:
+        site, channel = self.stored.select("site", "channel").row(int(self.index[entry]))
+        return f"{channel!r} of site {site!r}"
+
+    @cached_property
+    def last_entry(self) -> Ints:
+        last = np.zeros(len(self), np.intp)
+        last[self.index] = np.arange(len(self.index))
+        return last
+
+    def stated(self, tidy: Tidy, field: str, allowed: list[str]) -> pl.Series:
+        """What the file says of each channel, in a field that takes a few fixed words."""
+        if field not in tidy.columns:
+            return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        column = tidy.columns[field]
+        words = clean_names(column.labels).str.to_lowercase()
+        if field == "role":  # other tables have a column of this name too
+            words = words.set(~words.is_in(allowed).fill_null(False), None)
+        unknown = column.spread((~words.is_in(allowed)).fill_null(False).to_numpy())
+        tidy.reject(
+            unknown, lambda entry: f"the {field} {column.quoted(entry)} is not {' or '.join(allowed)}"
+        )
+        return words.gather(column.codes[self.last_entry])
+
+    def site_zones(self, options: ReadOptions) -> pl.Series:
+        """Null for a new site whose zone nothing gives."""
+        named = options.stamp_timezone if clocks.is_zone(options.stamp_timezone or "") else None
+        zones = self.stored["timezone"].cast(pl.String)
+        return zones.fill_null(default) if (default := options.timezone or named) else zones
+
+
+@dataclass
+class Units:
+    """The units of an upload's entries."""
+
+    distinct: list[Unit]
+    codes: Ints  # per entry
+    of_channel: Ints
+
+    def per_channel(self, attribute: str) -> pl.Series:
+        return pl.Series([getattr(unit, attribute) for unit in self.distinct]).gather(self.of_channel)
+
+    def convert(self, values: Floats, duration: Ints) -> Floats:
+        if len(self.distinct) == 1:
+            return self.distinct[0].convert(values, duration)
+        converted = np.empty_like(values)
+        for code, unit in enumerate(self.distinct):
+            entries = self.codes == code
+            converted[entries] = unit.convert(values[entries], duration[entries])
+        return converted
+
+
+def _requested_units(channels: Channels, options: ReadOptions, fixed: str | None) -> pl.Series:
+    """Each channel's unit where the file states none."""
+    listed = (
+        dict(pair.split("=") for pair in options.channel_units.split(",")) if options.channel_units else {}
+    )
+    for text in filter(None, [options.unit, *listed.values()]):
+        if not unit_named(text):
+            raise InvalidInput(
+                f"The unit {text!r} is not known. Use one such as {_EXAMPLES}.", parameter="unit"
+            )
+    by_name = {roles.words_of(name): unit for name, unit in listed.items()}
+    general = unit_named(options.unit or "")
+    given, implied = [], []
+    for name in channels.name.labels:
+        own = None if fixed else roles.own_unit(name)
+        fits = general and (not own or general.held == own)
+        given.append(by_name.get(roles.words_of(name)) or (options.unit if fits else fixed))
+        # Degrees may be Celsius or Fahrenheit, unless the request speaks for other channels only.
+        implied.append(own if own != "degC" or general else None)
+    per_channel = (
+        pl.Series(units, dtype=pl.String).gather(channels.name.codes) for units in (given, implied)
+    )
+    return (
+        next(per_channel).fill_null(channels.stored["sent_unit"].cast(pl.String)).fill_null(next(per_channel))
+    )
+
+
+def find_units(
+    tidy: Tidy, channels: Channels, options: ReadOptions, present: Mask, fixed: str | None
+) -> Units:
+    """`fixed` is the unit of appliance data that states none: W for power, kWh for cycles."""
+    stated, requested = tidy.column("unit"), Column.of(_requested_units(channels, options, fixed))
+    spelled = clean_names(stated.labels)
+    column = Column(spelled, stated.codes)
+    if spelled.has_nulls():
+        fallback = channels.each(requested.codes) + (0 if len(spelled) == 1 else len(spelled))
+        column = Column(requested.labels, fallback)
+        if len(spelled) > 1:
+            codes = np.where(stated.spread(spelled.is_null().to_numpy()), fallback, stated.codes)
+            column = Column(pl.concat([spelled, requested.labels]), codes)
+    units = [unit_named(text) if text else None for text in column.labels]
+    if fixed == "W":
+        units = [unit and in_watts(unit) for unit in units]
+    elif fixed:
+        units = [unit if unit and unit.held == fixed and not unit.rate else None for unit in units]
+
+    def cause(entry: int) -> str:
+        if column.labels[int(column.codes[entry])] is None:
+            return f"no unit is known for {channels.title(entry)}; add the parameter unit, such as unit=kWh"
+        return f"the unit {column.quoted(entry)} is not one such as {fixed or _EXAMPLES}"
+
+    if None in units:
+        tidy.reject(column.spread(np.array([unit is None for unit in units])) & present, cause)
+    distinct = list(dict.fromkeys(filter(None, units))) or [Unit("1", "1")]
+    codes = column.spread(np.array([distinct.index(unit) if unit else 0 for unit in units], np.intp))
+    of_channel = np.zeros(len(channels), np.intp)
+    if len(distinct) > 1:
+        sound = present & ~tidy.faulty
+        of_channel[channels.index[sound]] = codes[sound]
+    found = Units(distinct, codes, of_channel)
+    _reject_other_dimensions(tidy, channels, found, present)
+    return found
+
+
+def _reject_other_dimensions(tidy: Tidy, channels: Channels, units: Units, present: Mask) -> None:
+    held = channels.stored["unit"].cast(pl.String).fill_null(units.per_channel("held"))
+    for code, unit in enumerate(units.distinct):
+        if (other := (held != unit.held).to_numpy()).any():
+            tidy.reject(
+                channels.each(other) & (units.codes == code) & present,
+                lambda entry: (
+                    f"{channels.title(entry)} is held in {held[int(channels.index[entry])]}, "
+                    f"which {units.distinct[units.codes[entry]].name} cannot be turned into"
+                ),
+            )
+
+
+def find_measures(tidy: Tidy, channels: Channels, options: ReadOptions, units: Units) -> pl.Series:
+    """Each channel's measure, or null where nothing states it."""
+    measures = channels.stated(tidy, "measure", ["interval", "register"])
+    adds_up = ~(units.per_channel("held").is_in(LEVEL_UNITS) | units.per_channel("rate"))
+    if options.measure:
+        # A file of registers may have a column of voltage or power beside them.
+        beside = ~adds_up & bool(adds_up.any())
+        measures = measures.fill_null(
+            pl.repeat(options.measure, len(channels), eager=True).set(beside, "interval")
+        )
+    measures = measures.fill_null(channels.stored["measure"].cast(pl.String))
+    level = ((measures == "register") & ~adds_up).fill_null(False).to_numpy()
+    tidy.reject(channels.each(level), "a register is a running total, which its unit cannot be")
+    return measures
+
+
+def find_roles(tidy: Tidy, channels: Channels, units: Units) -> pl.Series:
+    """The roles that a name alone would get wrong, and null for the others."""
+    stated = channels.stated(tidy, "role", [role.value for role in Role])
+    stated = stated.set(units.per_channel("held") != "kWh", Role.OTHER.value)
+    if len(channels.name.labels) == 1:
+        return stated
+    named = pl.Series([roles.role_of(name).value for name in channels.name.labels]).gather(
+        channels.name.codes
+    )
+    added = (
+        channels.stored.select(
+            "site", "channel", role=stated.fill_null(named), rate=units.per_channel("rate")
+        )
+        .with_row_index()
+        .filter(pl.col("role").is_in([Role.IMPORT.value, Role.EXPORT.value, Role.GENERATION.value]))
+        .filter(pl.len().over("site", "role") > 1)
+    )
+    # Sites mostly have the same few sets of channels, and each set is judged once.
+    sets = (
+        added.group_by("site", "role")
+        .agg("index", "channel", "rate")
+        .group_by("channel", "rate")
+        .agg("index")
+    )
+    twice: list[int] = []
+    for members, rates, indices in sets.iter_rows():
+        for place, name in enumerate(members[:100]):
+            others = [
+                other
+                for other, rate in zip(members, rates, strict=True)
+                if other != name and rate <= rates[place]
+            ]
+            if (rates[place] and not all(rates)) or roles.is_total_of(name, others):
+                twice += [site[place] for site in indices]
+    return stated.scatter(twice, Role.OTHER.value) if twice else stated

@@ -1,0 +1,70 @@
+"""A reader per file format. The first bytes decide which, since clients label files carelessly."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable
+
+from service.errors import InvalidInput, UnsupportedFormat
+from service.ingest.formats import delimited, green_button, json_rows, nem12, parquet, workbook
+from service.ingest.headers import is_header
+from service.ingest.limits import MAX_BODY_BYTES, MEBIBYTE, require_at_most
+from service.ingest.options import ReadOptions
+from service.ingest.tidy import Table, Tidy
+
+GZIP = b"\x1f\x8b"
+_BOM = b"\xef\xbb\xbf"
+_FORMATS = "Send CSV, TSV, xlsx, Parquet, JSON, JSON Lines, NEM12 or Green Button XML, plain or in gzip."
+_OTHER_MEDIA = ("image/", "audio/", "video/", "application/pdf", "text/html", "application/yaml")
+
+
+def _unpacked(body: bytes) -> bytes:
+    unpacked = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as packed:
+            while block := packed.read(MEBIBYTE):
+                require_at_most(unpacked.tell() + len(block), MAX_BODY_BYTES, "bytes once unpacked")
+                unpacked.write(block)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"The gzip data is damaged or cut short: {error}.") from error
+    return unpacked.getvalue()
+
+
+def format_of(head: bytes, content_type: str = "") -> str:
+    start = head[:4096].removeprefix(_BOM).lstrip()
+    if head.startswith(b"PAR1") or ("parquet" in content_type and b"\0" in start):
+        return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    if head.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", GZIP)) or content_type.startswith(_OTHER_MEDIA):
+        raise UnsupportedFormat(f"This kind of file cannot be read. {_FORMATS}")
+    if start.startswith(b"<"):
+        return "green-button"
+    if start.startswith((b"{", b"[")) or ("json" in content_type and b"\n" not in start):
+        return "json"
+    return "nem12" if nem12.starts_file(start) else "csv"
+
+
+def read_file(
+    body: bytes, content_type: str, options: ReadOptions, known: Callable[[str], bool] = is_header
+) -> Table | Tidy:
+    """A table, or for formats that fix the meaning of their fields, a tidy one. `known` tells a header."""
+    require_at_most(len(body), MAX_BODY_BYTES, "bytes")
+    if body.startswith(GZIP):
+        body = _unpacked(body)
+    body = body.removeprefix(_BOM)
+    if not body or body.isspace():
+        raise InvalidInput(f"The upload is empty. {_FORMATS}")
+    match format_of(body, content_type.lower()):
+        case "parquet":
+            return parquet.read(body)
+        case "xlsx":
+            return workbook.read(body, options.sheet, known)
+        case "green-button":
+            return green_button.read(body)
+        case "json":
+            return json_rows.read(body, options)
+        case "nem12":
+            return nem12.read(body)
+        case _:
+            return delimited.read(body, known)

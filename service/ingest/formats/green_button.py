@@ -1,0 +1,197 @@
+"""Green Button (ESPI): an Atom feed whose entries link usage points, reading types and blocks of readings."""
+
+import io
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element, ParseError
+
+import numpy as np
+import polars as pl
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from service.analysis.readings import Role
+from service.errors import InvalidInput
+from service.ingest.limits import MAX_DEPTH, MAX_DOCUMENT_BYTES, require_at_most
+from service.ingest.numbers import parse_numbers
+from service.ingest.tidy import Column, Tidy
+from service.ingest.units import Unit
+
+# Codes of the standard.
+_UNITS = {
+    "72": "Wh",
+    "38": "W",
+    "73": "varh",
+    "63": "var",
+    "42": "m3",
+    "119": "ft3",
+    "128": "gal",
+    "134": "L",
+}
+_UNITS |= {"169": "therm", "31": "J", "29": "V", "5": "A", "23": "degC"}
+_FLOWS = {"1": ("delivered", Role.IMPORT), "4": ("net", Role.IMPORT), "19": ("received", Role.EXPORT)}
+_COMMODITIES = {"7": "gas", "8": "propane", "9": "water"}
+_SERVICES = {"1": "gas", "2": "water"}
+_ESTIMATED = ["8", "9", "10", "11", "12", "15"]  # estimated, questionable, derived, projected, ...
+_RUNNING_TOTALS = {"1", "2", "3", "9"}
+_AVERAGE = "2"
+
+Reading = tuple[str | None, str | None, str | None, str | None]  # start, duration, value, quality
+
+
+@dataclass
+class _Entry:
+    links: dict[str, list[str]]
+    kind: str
+    fields: dict[str, str]
+    readings: list[Reading] = field(default_factory=list)
+
+    def link(self, relation: str) -> str:
+        return self.links.get(relation, [""])[0]
+
+
+def _entries(body: bytes) -> Iterator[_Entry]:
+    depth = 0
+    readings: list[Reading] = []
+    for event, element in iterparse(io.BytesIO(body.lstrip()), ("start", "end"), forbid_dtd=True):
+        depth += 1 if event == "start" else -1
+        if depth > MAX_DEPTH:
+            raise InvalidInput(f"The XML is nested more than {MAX_DEPTH} deep.")
+        if event == "start":
+            continue
+        element.tag = element.tag.rpartition("}")[2]
+        if element.tag == "IntervalReading":
+            parts = {part.tag: part.text for part in element.iter()}
+            readings.append(
+                (parts.get("start"), parts.get("duration"), parts.get("value"), parts.get("quality"))
+            )
+            element.clear()
+        elif element.tag == "entry":
+            yield _entry(element, readings)
+            readings = []
+            element.clear()
+
+
+def _entry(element: Element, readings: list[Reading]) -> _Entry:
+    links = defaultdict(list)
+    for link in element.findall("link"):
+        links[link.get("rel", "")].append(link.get("href", "").strip().rstrip("/"))
+    content = element.find("content/*")
+    if content is None:
+        return _Entry(links, "", {})
+    return _Entry(
+        links, content.tag, {part.tag: (part.text or "").strip() for part in content.iter()}, readings
+    )
+
+
+def _site(path: str) -> str | None:
+    """A usage point's id. One as short as `1` is only unique together with its customer's."""
+    found = re.search(r"(?:([^/]+)/)?UsagePoint/([^/]+)", path)
+    return found and (found[2] if len(found[2]) > 3 or not found[1] else f"{found[1]}-{found[2]}")
+
+
+def _stream(path: str, kind: dict[str, str], service: str, readings: list[Reading]) -> dict[str, str | None]:
+    name, role = _FLOWS.get(kind.get("flowDirection", "1").replace("0", "1"), ("other", Role.OTHER))
+    unit = _UNITS.get(kind["uom"], "1") if "uom" in kind else None
+    if unit == "W" and kind.get("dataQualifier") != _AVERAGE:
+        name, role, unit = "demand", Role.OTHER, "Wpeak"
+    elif commodity := _COMMODITIES.get(kind.get("commodity", "")) or _SERVICES.get(service):
+        name, role = commodity, Role.OTHER
+    elif unit not in ("Wh", "W", None):
+        name, role = f"{name}_{unit}", Role.OTHER
+    # Some utilities mark amounts per interval as running totals, so the values must bear it out.
+    values = pl.Series([reading[2] for reading in readings], dtype=pl.String).cast(pl.Float64, strict=False)
+    running = kind.get("accumulationBehaviour") in _RUNNING_TOTALS and values.drop_nulls().is_sorted()
+    measure = "register" if running else "interval"
+    return {"site": _site(path), "channel": name, "role": role.value, "unit": unit, "measure": measure}
+
+
+def _streams(entries: list[_Entry]) -> Iterator[tuple[dict[str, str | None], dict[str, str], list[Reading]]]:
+    """Each meter reading's description, reading type and readings, the finest first."""
+    types = {entry.link("self"): entry.fields for entry in entries if entry.kind == "ReadingType"}
+    services = {
+        _site(entry.link("self")): entry.fields.get("kind", "")
+        for entry in entries
+        if entry.kind == "UsagePoint"
+    }
+    meters = [entry for entry in entries if entry.kind == "MeterReading"]
+    owners = {
+        path: meter for meter in meters for path in [meter.link("self"), *meter.links.get("related", [])]
+    }
+    blocks: dict[tuple[str, str], list[Reading]] = defaultdict(list)
+    for block in (entry for entry in entries if entry.readings):
+        path = block.link("self").partition("/IntervalBlock")[0]
+        meter = owners.get(block.link("up")) or owners.get(path) or block
+        linked = [link for link in meter.links.get("related", []) if link in types] or list(types)[:2]
+        if len(linked) != 1:
+            raise InvalidInput("An IntervalBlock is not linked to one ReadingType, so its unit is not known.")
+        blocks[path if meter is block else meter.link("self"), linked[0]] += block.readings
+    for (path, link), readings in sorted(blocks.items(), key=lambda item: (item[1][0][1] or "").zfill(12)):
+        yield _stream(path, types[link], services.get(_site(path), ""), readings), types[link], readings
+
+
+def read(body: bytes) -> Tidy:
+    require_at_most(len(body), MAX_DOCUMENT_BYTES, "bytes of XML")
+    try:
+        streams = list(_streams(list(_entries(body))))
+    except DefusedXmlException as error:
+        raise InvalidInput("XML with a DTD or entities is not accepted.") from error
+    except (ParseError, LookupError, ValueError) as error:
+        raise InvalidInput(f"The XML cannot be read: {error}.") from error
+    if not streams:
+        raise InvalidInput("The XML is not a Green Button feed with IntervalReading elements.")
+    seen: Counter[tuple[str | None, str | None]] = Counter()
+    for stream, _, _ in streams:
+        seen[key := (stream["site"], stream["channel"])] += 1
+        if seen[key] > 1:  # the same energy again, by the day or by the month
+            stream |= {"channel": f"{stream['channel']}_{seen[key]}", "role": Role.OTHER.value}
+    for stream, _, _ in streams:
+        if stream["channel"] == "net" and seen[stream["site"], "delivered"]:
+            stream["role"] = Role.OTHER.value
+
+    owner = np.repeat(np.arange(len(streams)), [len(readings) for _, _, readings in streams])
+    described = pl.DataFrame(
+        [stream for stream, _, _ in streams], schema=dict.fromkeys(streams[0][0], pl.String)
+    )
+    columns = {column.name: Column.of(column).take(owner) for column in described}
+    cells = pl.DataFrame(
+        [
+            (start, duration or kind.get("intervalLength"), value, quality or kind.get("defaultQuality"))
+            for _, kind, readings in streams
+            for start, duration, value, quality in readings
+        ],
+        schema=dict.fromkeys(["start", "duration", "value", "quality"], pl.String),
+        orient="row",
+    ).select(pl.all().str.strip_chars())
+    values, unreadable, _ = parse_numbers(cells["value"], "point")
+    values = np.concatenate(
+        [
+            _multiplier(kind).convert(part)
+            for (_, kind, _), part in zip(
+                streams, np.split(values, np.flatnonzero(np.diff(owner)) + 1), strict=True
+            )
+        ]
+    )
+    # A running total is read at the end of its period.
+    start, duration = (cells[name].cast(pl.Float64, strict=False) for name in ("start", "duration"))
+    read_at = start + duration.fill_null(0) * (columns["measure"].cells() == "register")
+    columns["timestamp"] = Column.of(
+        (read_at * 1000).cast(pl.Int64, strict=False).cast(pl.Datetime("ms", "UTC"))
+    )
+    columns["resolution"] = Column.of(cells["duration"] + "s")
+    estimated = cells["quality"].is_in(_ESTIMATED).fill_null(False).to_numpy()
+    columns["quality"] = Column.listed([None, "estimated"], estimated.astype(np.intp))
+    tidy = Tidy(
+        columns, values, np.arange(1, len(values) + 1), {"format": "green-button", "site": "UsagePoint"}
+    )
+    tidy.reject(unreadable, lambda entry: f"{cells['value'][entry][:60]!r} is not a number")
+    return tidy
+
+
+def _multiplier(kind: dict[str, str]) -> Unit:
+    text = kind.get("powerOfTenMultiplier") or "0"
+    if not re.fullmatch(r"[+-]?1?[0-9]", text):
+        raise InvalidInput(f"The powerOfTenMultiplier {text[:20]!r} is not a small whole number.")
+    return Unit("", "", times=10 ** max(int(text), 0), per=10 ** max(-int(text), 0))

@@ -1,0 +1,125 @@
+"""JSON and JSON Lines: rows of a table, or series that each hold a channel's consecutive values."""
+
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from service.errors import InvalidInput
+from service.ingest.headers import key_of
+from service.ingest.limits import (
+    MAX_COLUMNS,
+    MAX_DEPTH,
+    MAX_DOCUMENT_BYTES,
+    MAX_ROWS,
+    require_at_most,
+    require_table_fits,
+)
+from service.ingest.numbers import parse_numbers
+from service.ingest.options import ReadOptions
+from service.ingest.tidy import Column, Table, Tidy
+
+_LISTS = ("series", "rows", "sites", "items", "readings", "data")
+_SERIES_FIELDS = {
+    key_of(name): name
+    for name in ("site", "channel", "resolution", "unit", "quality", "revised_at", "measure")
+} | {"start": "timestamp", "appliance": "channel"}
+_SHAPE = (
+    'Send {"series": [{"site", "channel", "start", "resolution", "unit", "values"}]} or {"rows": [{...}]}.'
+)
+
+Items = list[dict[str, Any]]
+
+
+def read(body: bytes, options: ReadOptions) -> Table | Tidy:
+    require_at_most(len(body), MAX_DOCUMENT_BYTES, "bytes of JSON")
+    items, shared = _items(_document(body))
+    if set(map(type, items)) - {dict}:
+        number = next(number for number, item in enumerate(items, 1) if not isinstance(item, dict))
+        raise InvalidInput(f"Row {number} is not a JSON object. {_SHAPE}")
+    keys = dict.fromkeys(chain.from_iterable(items))
+    require_at_most(len(keys), MAX_COLUMNS, "columns")
+    require_table_fits(len(items), len(keys) + len(shared))
+    fields = {key: list(map(dict.get, items, repeat(key), repeat(shared.get(key)))) for key in keys | shared}
+    if "values" in fields or not items:
+        return _series(fields, options)
+    cells = pl.DataFrame({str(position): _cells(values) for position, values in enumerate(fields.values())})
+    return Table("json", list(fields), cells, np.arange(1, cells.height + 1, dtype=np.int32))
+
+
+def _document(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        lines = body.strip().splitlines()
+        if len(lines) < 2 or not (lines[0].startswith(b"{") and lines[0].rstrip().endswith(b"}")):
+            raise InvalidInput(f"The JSON cannot be read: {error}.") from error
+    items = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                items.append(orjson.loads(line))
+        except orjson.JSONDecodeError as error:
+            raise InvalidInput(f"Row {number} cannot be read as JSON: {error.msg}.") from error
+    return items
+
+
+def _items(document: Any) -> tuple[Items, dict[str, Any]]:
+    """The rows or series, and the fields beside their list, which hold for all of them."""
+    if isinstance(document, list):
+        return document, {}
+    lists = [name for name in _LISTS if name in document] if isinstance(document, dict) else []
+    if isinstance(document, dict) and document and not lists:
+        return [document], {}
+    if len(lists) != 1 or not isinstance(document[lists[0]], list):
+        raise InvalidInput(f"The JSON needs one list of series or of rows. {_SHAPE}")
+    shared = {key: value for key, value in document.items() if key_of(key) in _SERIES_FIELDS}
+    return document[lists[0]], shared
+
+
+def _text(value: Any, depth: int = 0) -> str | None:
+    if isinstance(value, list | dict):
+        nested = [value]
+        while nested := [
+            inner
+            for outer in nested
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, list | dict)
+        ]:
+            if (depth := depth + 1) >= MAX_DEPTH:
+                raise InvalidInput(f"The JSON is nested more than {MAX_DEPTH} deep.")
+    return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _cells(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {str}:
+        return pl.Series(values, dtype=pl.String)
+    if kinds == {int}:
+        return pl.Series(values, dtype=pl.Int128)
+    if kinds <= {int, float}:
+        return pl.Series(values, dtype=pl.Float64)
+    return pl.Series(list(map(_text, values)), dtype=pl.String)
+
+
+def _series(fields: dict[str, list[Any]], options: ReadOptions) -> Tidy:
+    lists = fields.pop("values", [])
+    if set(map(type, lists)) - {list}:
+        number = next(number for number, values in enumerate(lists, 1) if not isinstance(values, list))
+        raise InvalidInput(f"Series {number} needs `values`, a list of numbers with null for a gap.")
+    lengths = np.fromiter(map(len, lists), np.intp, len(lists))
+    require_at_most(int(lengths.sum()), MAX_ROWS, "readings")
+    cells = _cells(list(chain.from_iterable(lists)))
+    values, unreadable, _ = parse_numbers(cells, options.decimal)
+    series = np.repeat(np.arange(len(lists), dtype=np.int32), lengths)
+    position = np.arange(len(series)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    named = {key: _SERIES_FIELDS.get(key_of(key)) for key in fields}
+    columns = {name: Column.of(_cells(fields[key])).take(series) for key, name in named.items() if name}
+    read_as = {"format": "json", "shape": "series", "ignored": [key for key in fields if not named[key]][:50]}
+    tidy = Tidy(columns, values, series + 1, read_as, position)
+    tidy.reject(
+        unreadable, lambda entry: f"value {position[entry] + 1}, {str(cells[entry])[:60]!r}, is not a number"
+    )
+    return tidy

@@ -1,0 +1,84 @@
+"""Excel workbooks (xlsx)."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from service.errors import InvalidInput, UnsupportedFormat
+from service.ingest.headers import header_row
+from service.ingest.limits import (
+    MAX_DOCUMENT_BYTES,
+    MAX_SHEET_CELLS,
+    MAX_TITLE_ROWS,
+    require_at_most,
+    require_table_fits,
+)
+from service.ingest.tidy import Table
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+
+
+def _require_fits(body: bytes) -> None:
+    """The reader allocates the whole rectangle up to a sheet's farthest cell, however few cells it has."""
+    with zipfile.ZipFile(io.BytesIO(body)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise UnsupportedFormat("This zip archive is not an xlsx workbook. Send the files that it holds.")
+        unpacked = sum(member.file_size for member in archive.infolist())
+        require_at_most(unpacked, MAX_DOCUMENT_BYTES, "bytes once unpacked")
+        for member in archive.infolist():
+            xml = pl.Series([archive.read(member).decode(errors="replace")])
+            places = xml.str.extract_all(r"""\sr\s*=\s*["'][A-Za-z]*\d+""").explode().drop_nulls()
+            if len(places):
+                rows = (
+                    places.str.extract(r"(\d+)").cast(pl.Float64, strict=False).fill_null(np.inf).to_numpy()
+                )
+                letters = places.str.extract(r"""["']([A-Za-z]*)""").str.to_uppercase().unique()
+                widest = max(letters, key=lambda name: (len(name), name))[:8]
+                columns = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(widest[::-1]))
+                require_at_most(rows.max() * max(columns, 1), MAX_SHEET_CELLS, "cells in a sheet")
+
+
+def read(body: bytes, sheet: str | None, known: Callable[[str], bool]) -> Table:
+    try:
+        _require_fits(body)
+        return _table(fastexcel.read_excel(body), sheet, known)
+    except (*_DAMAGE, fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
+        raise InvalidInput(f"The workbook is damaged or cut short: {str(error)[:200]}") from error
+
+
+def _table(book: fastexcel.ExcelReader, sheet: str | None, known: Callable[[str], bool]) -> Table:
+    tables = {}
+    for name in [name for name in book.sheet_names if sheet in (None, name)]:
+        cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        head = [[(cell or "").strip() for cell in row] for row in cells.head(MAX_TITLE_ROWS).rows()]
+        number, fit = header_row(head, known)
+        if fit[1]:
+            tables[name] = (fit, number, head[number], cells)
+    likely = [name for name, (fit, *_) in tables.items() if fit[0] and fit[1] > 1] or list(tables)
+    if len(likely) != 1:
+        raise InvalidInput(
+            f"The workbook has {len(likely)} tables to read. Add sheet=NAME to choose one of its sheets: "
+            f"{', '.join(book.sheet_names[:20])}.",
+            parameter="sheet",
+        )
+    _, number, headers, cells = tables[likely[0]]
+    cells = cells.slice(number + 1)
+    require_table_fits(cells.height, cells.width)
+    # As text, numbers lose their last digits. So columns that hold nothing else are read again as numbers.
+    numeric = [
+        position
+        for position, column in enumerate(cells)
+        if column.str.contains(r"^-?\d+\.\d{9}$").any()
+        and column.str.contains(r"^-?(0|[1-9]\d*)(\.\d+)?$").all()
+    ]
+    if numeric:
+        exact = book.load_sheet(likely[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
+        cells = cells.with_columns(exact.slice(number + 1)[:, numeric])
+    headers = [re.sub(r"^1900-01-01 00:00:00$", "24:00", header) for header in headers]
+    return Table("xlsx", headers, cells, np.arange(cells.height, dtype=np.int32) + number + 2)

@@ -1,0 +1,311 @@
+"""Which column of a table holds what, judged by headers and the first cells, and never by vendor."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal, NoReturn
+
+import polars as pl
+
+from service.errors import InvalidInput
+from service.ingest import headers
+from service.ingest.numbers import GAP_WORDS
+from service.ingest.options import ReadOptions
+from service.ingest.roles import is_recognised, words_of
+from service.ingest.stamps import clock_text, looks_dated
+from service.ingest.tidy import Table, as_text
+from service.ingest.units import split_header, unit_named
+
+Subject = Literal["readings", "power", "cycles", "signals"]
+Shape = Literal["reading per row", "day per row", "column per channel", "column per site"]
+
+_COMMON = ("site", "channel", "source_row")
+_FIELDS: dict[Subject, tuple[str, ...]] = {
+    "readings": (*_COMMON, "unit", "quality", "revised_at", "resolution", "role", "measure"),
+    "power": (*_COMMON, "unit", "quality", "revised_at"),
+    "cycles": (*_COMMON, "unit", "quality", "revised_at"),
+    "signals": (*_COMMON, "name", "received_at"),
+}
+_SAMPLE = 20
+_ROWS_COMPARED = 2000
+
+
+@dataclass
+class Layout:
+    """Columns by position."""
+
+    headers: list[str]
+    # The tidy table's fields, and `time` and `end_time` where a date has its time beside it.
+    fields: dict[str, int] = field(default_factory=dict)
+    values: list[int] = field(default_factory=list)
+    shape: Shape = "reading per row"
+    units: dict[int, str] = field(default_factory=dict)  # from a row of units below the headers
+
+    @property
+    def unused(self) -> list[int]:
+        used = {*self.fields.values(), *self.values}
+        return [position for position in range(len(self.headers)) if position not in used]
+
+    def refuse(self, problem: str, parameter: str | None = None) -> NoReturn:
+        found = [header[:60] for header in self.headers[:50]]
+        evidence = {"parameter": parameter} if parameter else {}
+        raise InvalidInput(f"{problem} The columns found are: {', '.join(found)}.", columns=found, **evidence)
+
+    def named(self, header: str, parameter: str) -> int:
+        for spelled in (str.strip, headers.key_of):
+            for position, candidate in enumerate(self.headers):
+                if spelled(candidate) == spelled(header):
+                    return position
+        return self.refuse(f"{parameter} names {header!r}, which is not a column.", parameter)
+
+    def list_of(self, positions: list[int]) -> str:
+        return ", ".join(repr(self.headers[position][:60]) for position in positions[:10])
+
+
+def find_layout(table: Table, subject: Subject, options: ReadOptions) -> Layout:
+    layout = Layout(table.headers)
+    chosen = {"site": "site_column", "channel": "channel_column", "timestamp": "time_column"}
+    for name, parameter in chosen.items():
+        if header := getattr(options, parameter):
+            layout.fields[name] = layout.named(header, parameter)
+    if options.value_column:
+        layout.values = [layout.named(options.value_column, "value_column")]
+    _find_named(layout, table, subject)
+    _find_times(layout, table, subject)
+    _find_units_row(layout, table)
+    _find_values(layout, table, subject, options)
+    if subject in ("readings", "power"):
+        _require_no_hidden_channels(layout, table)
+    return layout
+
+
+def _sample(table: Table, position: int) -> list[str]:
+    cells = table.column(position).drop_nulls().head(_SAMPLE)
+    if isinstance(cells.dtype, pl.Datetime | pl.Date):
+        cells = cells.dt.replace_time_zone(None) if getattr(cells.dtype, "time_zone", None) else cells
+        cells = cells.filter(cells.dt.year().is_between(1, 9999))
+    if cells.dtype.is_nested() or cells.dtype == pl.Duration:
+        return []
+    return [text for cell in as_text(cells) if (text := (cell or "").strip()).lower() not in GAP_WORDS]
+
+
+def _mostly(sample: list[str], pattern: str) -> bool:
+    return 2 * sum(bool(re.fullmatch(pattern, cell[:60].lower())) for cell in sample) >= max(len(sample), 1)
+
+
+def _is_numeric(sample: list[str]) -> bool:
+    return _mostly(sample, r"[-+(=\"\u2212]*[\d.,][\d.,'\s]*(e[-+]?\d+)?[-)\"]?")
+
+
+def _find_named(layout: Layout, table: Table, subject: Subject) -> None:
+    keys = {position: headers.key_of(layout.headers[position]) for position in layout.unused}
+    for name in _FIELDS[subject]:
+        names = headers.NAMES[name]
+        ranked = sorted((names.index(key), position) for position, key in keys.items() if key in names)
+        if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
+            layout.refuse(f"Two columns are headed {layout.headers[ranked[0][1]]!r}. Rename or remove one.")
+        for rank, position in ranked:
+            # "House" and "Register" may as well head a column of values, which have decimals.
+            values = rank and any(
+                re.fullmatch(r"\d+[.,]\d*[1-9]\d*", cell) for cell in _sample(table, position)
+            )
+            if name not in layout.fields and not values:
+                layout.fields[name] = position
+
+
+def _find_times(layout: Layout, table: Table, subject: Subject) -> None:
+    fields = layout.fields
+    found: dict[str, list[int]] = {
+        name: [] for name in ("timestamp", "end", "time", "end_time", "hour", "period")
+    }
+    for position in layout.unused:
+        header = layout.headers[position]
+        words = words_of(header)
+        ends = bool(headers.END.search(words))
+        named = ends or headers.TIME.search(words)
+        if words in ("timestamp", "recorded at") or (words in ("start", "end") and table.format == "parquet"):
+            found["end" if ends else "timestamp"].append(position)
+        elif words in ("value", "values") or headers.ASIDE.search(words) or not (named or position < 3):
+            continue
+        elif kind := _kind_of_time(_sample(table, position), words if named else "", ends):
+            found[kind].append(position)
+    stamps = found["timestamp"] or found["end"]
+    if "timestamp" not in fields:
+        if not stamps:
+            layout.refuse("No column of dates or stamps was found. Add time_column=HEADER.", "time_column")
+        fields["timestamp"] = _one_stamp(layout, table, stamps)
+    ends_found = [position for position in found["end"] if position != fields["timestamp"]]
+    if (
+        ends_found
+        and subject in ("readings", "cycles")
+        and not headers.END.search(words_of(layout.headers[fields["timestamp"]]))
+    ):
+        fields["end"] = _one_stamp(layout, table, ends_found)
+    if any(found[name] for name in ("time", "end_time", "hour", "period")) and _only_dates(
+        table, fields["timestamp"]
+    ):
+        beside = next(name for name in ("time", "end_time", "hour", "period") if found[name])
+        fields["time" if beside == "end_time" else beside] = found[beside].pop(0)
+    if found["end_time"] and subject in ("readings", "cycles"):
+        if "end" not in fields:
+            fields["end"] = found["end_time"][0]
+        elif _only_dates(table, fields["end"]):
+            fields["end_time"] = found["end_time"][0]
+    if subject == "cycles" and "end" not in fields:
+        layout.refuse("Cycles need a column `start` and a column `end`.")
+
+
+def _kind_of_time(sample: list[str], words: str, ends: bool) -> str | None:
+    dated = "end" if ends else "timestamp"
+    if 2 * sum(map(looks_dated, sample)) >= max(len(sample), 1):
+        return dated
+    if not words:
+        return None
+    clocks = clock_text(pl.Series(sample, dtype=pl.String)).to_list()
+    if _mostly(clocks, rf"(?=.*[:h]|\d\d\.\d\d$){headers.CLOCK_OR_RANGE}[\d.:+z-]*|\d\d? ?[ap]m"):
+        return "end_time" if ends else "time"
+    if _mostly(sample, r"\d{1,3}(\.0)?"):
+        if headers.HOUR_NUMBER.search(words):
+            return "hour"
+        return "period" if headers.PERIOD_NUMBER.search(words) and not split_header(words)[1] else None
+    if _mostly(sample, r"\d{3,4}") and "time" in words:
+        return "end_time" if ends else "time"
+    counted = _mostly(sample, r"[2-7]\d{4}([.,]\d+)?|\d{8,19}([.,]\d+|[t ].*)?|[\d.]+e\+?\d+")
+    # A column named for the stamp is the stamp, so that its unreadable cells are told row by row.
+    return dated if counted or words in ("start", "end", "date", "datetime", "time") else None
+
+
+def _only_dates(table: Table, position: int) -> bool:
+    timed = r"\d[t ]\d\d?[:.]\d|^\d{9}"
+    return not any(
+        re.search(timed, re.sub(r"[t ]0?0:00(:00(\.0+)?)?$", "", cell.lower()))
+        for cell in _sample(table, position)
+    )
+
+
+def _one_stamp(layout: Layout, table: Table, positions: list[int]) -> int:
+    for preferred in (
+        lambda position: words_of(layout.headers[position]) in ("timestamp", "recorded at", "start", "end"),
+        lambda position: not _only_dates(table, position),
+        lambda position: headers.UTC.search(words_of(layout.headers[position])),
+    ):
+        if len(positions) > 1:
+            positions = list(filter(preferred, positions)) or positions
+    if len(positions) > 1:
+        layout.refuse(
+            f"Any of {layout.list_of(positions)} may be the stamp. Add time_column=HEADER.", "time_column"
+        )
+    return positions[0]
+
+
+def _find_units_row(layout: Layout, table: Table) -> None:
+    stamps = table.column(layout.fields["timestamp"])
+    if table.format in ("csv", "xlsx") and len(stamps) and not re.search(r"\d", str(stamps[0] or "")):
+        cells = {position: str(cell).strip() for position, cell in enumerate(table.cells.row(0)) if cell}
+        if not _is_numeric([cell for cell in cells.values() if cell[:1].isdigit()]):
+            layout.units = {position: cell for position, cell in cells.items() if unit_named(cell)}
+
+
+def _day_slots(layout: Layout, table: Table) -> list[int]:
+    """The columns of a table with a day per row, headed by times or numbered."""
+    unused = layout.unused
+    if len(unused) < 2 or "time" in layout.fields or not _only_dates(table, layout.fields["timestamp"]):
+        return []
+    timed = [position for position in unused if headers.slot_clock(layout.headers[position])]
+    if len(timed) > 1:
+        return timed
+    numbered = {p: number for p in unused if (number := headers.slot_number(layout.headers[p])) is not None}
+    numbers = list(numbered.values())
+    consecutive = (
+        numbers and numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    )
+    return list(numbered) if consecutive and len(numbers) in (24, 25, 48, 50, 96, 100, 144, 288, 300) else []
+
+
+def _find_values(layout: Layout, table: Table, subject: Subject, options: ReadOptions) -> None:
+    if layout.values:
+        return
+    names, unused = layout.headers, layout.unused
+    exact = [p for p in unused if headers.key_of(split_header(names[p])[0]) == "value"]
+    plain = exact or [position for position in unused if headers.is_plain_value(names[position])]
+    if subject in ("cycles", "signals"):
+        energy = [
+            p for p in unused if (unit := split_header(names[p])[1]) and unit.held == "kWh" and not unit.rate
+        ]
+        layout.values = (energy or plain if subject == "cycles" else plain)[:1]
+        if subject == "signals" and not (layout.values and "name" in layout.fields):
+            layout.refuse("Signals need a column `name` and a column `value`.")
+        return
+    if len(exact) == 1 and not options.columns:
+        layout.values = exact
+        return
+    if not options.columns and (slots := _day_slots(layout, table)):
+        layout.values, layout.shape = slots, "day per row"
+        return
+    numeric = [p for p in unused if p in plain or _holds_values(layout, table, p)]
+    if not numeric:
+        layout.refuse("No column of values was found. Add value_column=HEADER.", "value_column")
+    known = [p for p in numeric if p in plain or is_recognised(split_header(names[p])[0])]
+    has_site = "site" in layout.fields or options.site
+    if options.columns == "sites" or (
+        not options.columns and not has_site and not known and len(numeric) > 1
+    ):
+        layout.values, layout.shape = numeric, "column per site"
+        return
+    telling = known or [p for p in numeric if split_header(names[p])[1] or p in layout.units]
+    if len(numeric) == 1 or (len(plain) == 1 and known == plain and not options.columns):
+        layout.values = plain or numeric
+    elif "channel" not in layout.fields and (
+        options.columns or (len(plain) < 2 and (telling or subject == "power"))
+    ):
+        layout.values, layout.shape = numeric, "column per channel"
+    elif len(plain) == 1:
+        layout.values = plain
+    else:
+        layout.refuse(
+            f"Any of {layout.list_of(numeric)} may hold the values. Add value_column=HEADER to read one, or "
+            "columns=channels or columns=sites to read them all.",
+            "value_column",
+        )
+
+
+def _holds_values(layout: Layout, table: Table, position: int) -> bool:
+    header = layout.headers[position]
+    words = words_of(header)
+    if (
+        not words
+        or headers.ASIDE.search(words)
+        or re.search("[€$£]", header)
+        or headers.field_of(header) == "site"
+    ):
+        return False
+    if headers.TIME.fullmatch(words) and not is_recognised(header):
+        return False
+    sample = [cell for cell in _sample(table, position) if cell != layout.units.get(position)]
+    return _is_numeric(sample) or not sample
+
+
+def _require_no_hidden_channels(layout: Layout, table: Table) -> None:
+    """Rows that differ only in a column that is not read would overwrite each other."""
+    if not (unused := layout.unused[:20]):
+        return
+    head = table.cells.head(_ROWS_COMPARED)
+    keys = [p for name, p in layout.fields.items() if name != "source_row"]
+    distinct = head[:, keys].n_unique()
+    if distinct > 0.75 * head.height:
+        return
+    for position in unused:
+        words = words_of(layout.headers[position])
+        labels = not _is_numeric(_sample(table, position)) or headers.field_of(words) or words.endswith("id")
+        few = head[:, position].n_unique() <= head.height / 2 or head.height < 4
+        if (
+            labels
+            and few
+            and not headers.ASIDE.search(words.replace("id", ""))
+            and head[:, [*keys, position]].n_unique() >= 1.5 * distinct
+        ):
+            header = layout.headers[position]
+            layout.refuse(
+                f"Rows with the same stamp differ in {header!r}. "
+                f"Add channel_column={header} or site_column={header}.",
+                "channel_column",
+            )

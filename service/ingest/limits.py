@@ -1,0 +1,39 @@
+"""How much one upload may hold. Each limit lies above real use; `loadlens ingest` splits larger files."""
+
+from service.analysis.arrays import DAY, MINUTE
+from service.errors import TooLarge
+
+MEBIBYTE = 2**20
+MAX_BODY_BYTES = 512 * MEBIBYTE  # as sent, and again once unpacked
+MAX_DOCUMENT_BYTES = 256 * MEBIBYTE  # JSON, XML and unpacked xlsx, which grow manyfold when parsed
+MAX_ROWS = 20_000_000  # and readings, where a row holds several
+MAX_COLUMNS = 20_000
+MAX_CELLS = 120_000_000
+MAX_SHEET_CELLS = 30_000_000
+MAX_CHANNELS = 1_000_000
+MAX_CELL_BYTES = 10_000
+MAX_NAME_LENGTH = 200
+MAX_DEPTH = 32  # of JSON and XML
+MAX_TITLE_ROWS = 50
+MAX_ROWS_LISTED = 20
+
+EARLIEST = 0  # 1970-01-01
+LATEST = 47_482 * DAY  # 2100-01-01
+FINEST_RESOLUTION = MINUTE
+COARSEST_RESOLUTION = DAY
+LONGEST_CYCLE = 366 * DAY
+
+
+def require_at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TooLarge(
+            f"The upload has more than {limit:,} {what}. Send it in parts; `loadlens ingest` splits "
+            "large files.",
+            limit=limit,
+        )
+
+
+def require_table_fits(rows: int, columns: int) -> None:
+    require_at_most(columns, MAX_COLUMNS, "columns")
+    require_at_most(rows, MAX_ROWS, "rows")
+    require_at_most(rows * columns, MAX_CELLS, "cells")

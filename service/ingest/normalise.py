@@ -1,0 +1,180 @@
+"""The one normaliser: a tidy table from any format becomes readings in UTC and in the held units."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.analysis.arrays import DAY, HOUR, Floats, Ints, Mask
+from service.analysis.readings import LEVEL_UNITS, Measure, Readings
+from service.ingest.batch import Batch, KnownChannels, SignalBatch
+from service.ingest.channels import Channels, Units, find_measures, find_roles, find_units, names
+from service.ingest.limits import MAX_CELL_BYTES
+from service.ingest.options import ReadOptions
+from service.ingest.tidy import Tidy
+from service.ingest.timing import Timing
+from service.ingest.validity import estimated
+
+# Values look like a register when there are enough of them, they are large, they next to never fall,
+# and each step is small beside the level.
+REGISTER_READS = 8
+REGISTER_LEVEL = 50
+REGISTER_FALLS = 0.02
+REGISTER_STEP = 0.05
+
+CHANNEL_TYPES = pl.Schema(
+    dict.fromkeys(["site", "channel", "timezone", "measure", "unit", "sent_unit"], pl.String())
+    | {"resolution": pl.Int64(), "role": pl.String(), "rollover": pl.Float64()}
+)
+
+
+def _begin(tidy: Tidy, options: ReadOptions, known: KnownChannels, measure: str | None) -> Timing:
+    channels = Channels.of(tidy, options, known, appliances=measure is not None)
+    present = np.ones(len(tidy), bool) if measure == Measure.CYCLE else ~np.isnan(tidy.value)
+    return Timing(tidy, channels, options, present)
+
+
+def readings(tidy: Tidy, options: ReadOptions, known: KnownChannels) -> Batch:
+    timing = _begin(tidy, options, known, None)
+    channels = timing.channels
+    units = find_units(tidy, channels, options, timing.present, None)
+    stated = find_measures(tidy, channels, options, units)
+    measures = stated.fill_null(Measure.INTERVAL.value)
+    contradicts = (measures != channels.stored["measure"].cast(pl.String)).fill_null(False).to_numpy()
+    tidy.reject(
+        channels.each(contradicts),
+        lambda entry: (
+            f"{channels.title(entry)} is stored with the measure "
+            f"{channels.stored['measure'][int(channels.index[entry])]}; send these values to another channel"
+        ),
+    )
+    register = (measures == Measure.REGISTER.value).to_numpy()
+    start, duration, order = timing.intervals(register)
+    values = units.convert(tidy.value, duration)
+    unstated = stated.is_null() & ~units.per_channel("held").is_in(LEVEL_UNITS) & ~units.per_channel("rate")
+    if tidy.position is None and unstated.any():
+        tidy.reject(
+            channels.each(unstated.to_numpy() & _look_like_registers(channels, values, order)),
+            lambda entry: (
+                f"the values of {channels.title(entry)} only rise, as a register's do; "
+                "add measure=register, or measure=interval if each is an interval's use"
+            ),
+        )
+    described = {"measure": measures, "role": find_roles(tidy, channels, units)}
+    described["resolution"] = _latest_resolutions(channels, duration, order, timing.present & ~tidy.faulty)
+    if options.rollover:
+        limits = [unit.convert(np.array([options.rollover]))[0] for unit in units.distinct]
+        described["rollover"] = pl.Series(
+            np.where(register, np.array(limits)[units.of_channel], np.nan)
+        ).fill_nan(None)
+    return _batch(timing, units, start, duration, values, described)
+
+
+def _look_like_registers(channels: Channels, values: Floats, order: Ints | slice) -> Mask:
+    """Read as intervals, a register's values would give a thousand times the true use."""
+    large = values >= REGISTER_LEVEL
+    if not large.any():
+        return np.zeros(len(channels), bool)
+    entries = np.flatnonzero(large) if isinstance(order, slice) else order[large[order]]
+    channel, level = channels.index[entries], values[entries]
+    with np.errstate(invalid="ignore", over="ignore"):
+        step = np.diff(level)
+    owner, within = channel[1:], channel[1:] == channel[:-1]
+    steps, falls, creeps = (
+        np.bincount(owner[within & counted], minlength=len(channels))
+        for counted in (within, step < 0, (step > 0) & (step < REGISTER_STEP * level[1:]))
+    )
+    most = steps > np.bincount(channels.index[values > 0], minlength=len(channels)) / 2
+    return most & (steps >= REGISTER_READS - 1) & (falls <= REGISTER_FALLS * steps) & (creeps > 3 * falls + 2)
+
+
+def _latest_resolutions(channels: Channels, duration: Ints, order: Ints | slice, sound: Mask) -> pl.Series:
+    latest = np.full(len(channels), duration[0])
+    if (duration != duration[0]).any():
+        entries = np.arange(len(duration))[order][sound[order]]
+        latest[channels.index[entries]] = duration[entries]
+    return pl.Series(np.where(latest >= DAY - HOUR, DAY, latest)).replace(0, None)
+
+
+def power(tidy: Tidy, options: ReadOptions, known: KnownChannels) -> Batch:
+    timing = _begin(tidy, options, known, Measure.POWER)
+    units = find_units(tidy, timing.channels, options, timing.present, "W")
+    duration = np.zeros(len(tidy), np.int64)
+    start = timing.instants()
+    return _batch(
+        timing, units, start, duration, units.convert(tidy.value, duration), {"measure": Measure.POWER.value}
+    )
+
+
+def cycles(tidy: Tidy, options: ReadOptions, known: KnownChannels) -> Batch:
+    timing = _begin(tidy, options, known, Measure.CYCLE)
+    units = find_units(tidy, timing.channels, options, timing.present, "kWh")
+    start, duration, timing.present = timing.cycles()
+    return _batch(
+        timing, units, start, duration, units.convert(tidy.value, duration), {"measure": Measure.CYCLE.value}
+    )
+
+
+def signals(tidy: Tidy, options: ReadOptions, known: KnownChannels) -> SignalBatch:
+    timing = _begin(tidy, options, known, "signal")
+    name, value = names(tidy, "name", "name", None), tidy.column("value")
+    unfit = value.labels.str.contains("\0", literal=True) | (value.labels.str.len_bytes() > MAX_CELL_BYTES)
+    tidy.reject(
+        value.spread(unfit.fill_null(False).to_numpy()), "the value is too long or holds a NUL character"
+    )
+    recorded = timing.instants()
+    received = timing.optional_instants("received_at", recorded)
+    kept, index, upload = _outcome(timing, {"measure": "signal", "unit": "1", "sent_unit": "1"})
+    table = pl.DataFrame(
+        {
+            "name": name.cells(),
+            "value": value.cells(),
+            "recorded_at": np.array(recorded),
+            "received_at": np.array(received),
+        }
+    )
+    table = table if isinstance(kept, slice) else table.filter(kept)
+    return SignalBatch(signals=table.insert_column(0, pl.Series("channel", index)), **upload)
+
+
+def _batch(
+    timing: Timing, units: Units, start: Ints, duration: Ints, values: Floats, described: dict[str, Any]
+) -> Batch:
+    tidy, options = timing.tidy, timing.options
+    tidy.reject(np.isinf(values), "the value is infinite")
+    guessed = estimated(tidy, options, timing.present)
+    revised = timing.optional_instants(
+        "revised_at", round(options.revised_at.timestamp() * 1000) if options.revised_at else 0
+    )
+    described |= {"unit": units.per_channel("held"), "sent_unit": units.per_channel("name")}
+    kept, index, upload = _outcome(timing, described)
+    columns = (
+        np.require(column[kept], requirements=["C", "W"])
+        for column in (start, duration, values, guessed, revised)
+    )
+    return Batch(readings=Readings(index, *columns), **upload)  # type: ignore[arg-type]
+
+
+def _outcome(timing: Timing, described: dict[str, Any]) -> tuple[Mask | slice, Ints, dict[str, Any]]:
+    """The entries to store, their channels, and what every kind of upload reports."""
+    tidy, channels = timing.tidy, timing.channels
+    skipped, skipped_count = tidy.verdict(timing.options.on_error)
+    described = {"resolution": None, "role": None, "rollover": None, **described}
+    table = channels.stored.select(
+        "site",
+        "channel",
+        timezone=timing.site_zones.fill_null("UTC"),
+        **{name: pl.lit(value).cast(CHANNEL_TYPES[name]) for name, value in described.items()},
+    ).select(*CHANNEL_TYPES)
+    sound = timing.present & ~tidy.faulty
+    kept: Mask | slice = slice(None)
+    index = channels.index
+    if not sound.all():
+        # A channel without a single value is not created: nothing would vouch for its unit.
+        kept, used = sound, np.zeros(len(channels), bool)
+        used[index := index[sound]] = True
+        if not used.all():
+            table, index = table.filter(used), (np.cumsum(used) - 1)[index]
+    missing = len(tidy) - np.count_nonzero(timing.present | tidy.faulty)
+    upload = {"channels": table, "missing": int(missing), "skipped": skipped, "skipped_count": skipped_count}
+    return kept, index.astype(np.int32), upload | {"read_as": tidy.read_as}

@@ -1,0 +1,98 @@
+"""What a caller can say about an upload that the file itself leaves out."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, field_validator
+
+from service.ingest import clocks
+from service.ingest.limits import COARSEST_RESOLUTION, FINEST_RESOLUTION, MAX_NAME_LENGTH
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH)]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    site: Name | None = Field(
+        None, description="The site of rows that name none. It also renames the only meter of an export."
+    )
+    channel: Name | None = Field(None, description="The channel of rows that name none. Default: `mains`.")
+    appliance: Name | None = Field(None, description="The appliance of rows that name none.")
+    unit: Name | None = Field(
+        None, description="The unit of values that have none, such as `kWh`, `Wh`, `kW`, `m3` or `persons`."
+    )
+    channel_units: str | None = Field(
+        None,
+        max_length=2000,
+        pattern=r"^[^=,]+=[^=,]+(,[^=,]+=[^=,]+)*$",
+        description="Channels whose unit is not `unit`, such as `Gas=m3,Water=L`.",
+    )
+    resolution: timedelta | None = Field(
+        None, description="The length of an interval, `PT1M` to `P1D`. Default: inferred from the stamps."
+    )
+    timezone: Name | None = Field(None, description="The IANA time zone of sites that this request creates.")
+    stamp_timezone: Name | None = Field(
+        None,
+        description="The zone or fixed offset (`UTC+10`) of stamps without an offset. Default: the site's.",
+    )
+    stamp: Literal["start", "end"] | None = Field(
+        None, description="Which end of its interval a stamp marks. Default: `start`, unless the file says."
+    )
+    measure: Literal["interval", "register"] | None = Field(
+        None, description="Amounts per interval or a running total. Default: the channel's, or `interval`."
+    )
+    rollover: float | None = Field(
+        None, gt=0, le=1e15, description="The value at which a register returns to zero, in the unit sent."
+    )
+    date_order: DateOrder | None = Field(None, description="How to read a date such as `03/04/2024`.")
+    decimal: DecimalMark | None = Field(None, description="The decimal mark of a number such as `1,234`.")
+    site_column: Name | None = Field(None, description="The header of the column that names the site.")
+    channel_column: Name | None = Field(
+        None, description="The header of the column that names the channel or appliance."
+    )
+    time_column: Name | None = Field(None, description="The header of the column of stamps or dates.")
+    value_column: Name | None = Field(None, description="The header of the one column of values to read.")
+    columns: Literal["channels", "sites"] | None = Field(
+        None, description="What the headers name, in a table with several columns of values."
+    )
+    sheet: Name | None = Field(None, description="The sheet to read, in a workbook with several tables.")
+    quality: Literal["actual", "estimated"] | None = Field(
+        None, description="The quality of values that state none. Default: `actual`."
+    )
+    revised_at: AwareDatetime | None = Field(
+        None, description="When the source last changed these values. A later revision wins."
+    )
+    on_error: Literal["fail", "skip"] = Field(
+        "fail", description="`skip` stores the sound rows and lists the others, in place of a 422."
+    )
+
+    @field_validator("resolution")
+    @classmethod
+    def _within_range(cls, resolution: timedelta | None) -> timedelta | None:
+        if resolution is not None:
+            length = resolution / timedelta(milliseconds=1)
+            if not FINEST_RESOLUTION <= length <= COARSEST_RESOLUTION or length % FINEST_RESOLUTION:
+                raise ValueError("a resolution is a whole number of minutes from PT1M to P1D")
+        return resolution
+
+    @field_validator("timezone")
+    @classmethod
+    def _named_zone(cls, name: str | None) -> str | None:
+        if name is not None and not clocks.is_zone(name):
+            raise ValueError("not an IANA time zone such as Europe/Madrid")
+        return name
+
+    @field_validator("stamp_timezone")
+    @classmethod
+    def _zone_or_offset(cls, name: str | None) -> str | None:
+        if name is not None and not clocks.is_zone(name) and clocks.fixed_offset(name) is None:
+            raise ValueError("neither an IANA time zone such as Europe/Madrid nor an offset such as UTC+10")
+        return name
+
+    @property
+    def resolution_ms(self) -> int:
+        """Zero when not given."""
+        return self.resolution // timedelta(milliseconds=1) if self.resolution else 0

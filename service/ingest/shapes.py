@@ -1,0 +1,191 @@
+"""A table of any shape, unfolded to an entry per value."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.analysis.arrays import Mask
+from service.ingest import headers
+from service.ingest.layout import Layout, Subject
+from service.ingest.limits import MAX_ROWS, require_at_most
+from service.ingest.numbers import canonical, parse_numbers
+from service.ingest.options import ReadOptions
+from service.ingest.roles import is_recognised, words_of
+from service.ingest.stamps import clock_text, parse_clocks
+from service.ingest.tidy import Column, Table, Tidy, as_text, is_text, pairs, spellings
+from service.ingest.units import split_header
+from service.ingest.validity import flags_as_quality
+
+_SUMMARY = r"(?i)^\s*((grand |sub)?totals?|totaal|totale|sum|summe|gesamt|average|mean)\b"
+_MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
+
+
+def unfold(table: Table, layout: Layout, subject: Subject, options: ReadOptions) -> Tidy:
+    table = _data_rows(table, layout)
+    columns = {name: Column.of(table.column(position)) for name, position in layout.fields.items()}
+    rows = table.rows
+    if source := columns.pop("source_row", None):
+        rows = source.cells().cast(pl.String).cast(pl.Int32, strict=False).fill_null(0).to_numpy()
+    if "quality" in columns:
+        columns["quality"] = flags_as_quality(columns["quality"], layout.headers[layout.fields["quality"]])
+    width = max(len(layout.values), 1)
+    require_at_most(len(rows) * width, MAX_ROWS, "readings")
+    cells = _values(table, layout)
+    overlong = table.overlong
+    if width > 1:
+        row = np.repeat(np.arange(len(rows)), width)
+        columns = {name: column.take(row) for name, column in columns.items()}
+        rows, overlong = rows[row], None if overlong is None else overlong[row]
+    slot = (
+        np.tile(np.arange(width), len(rows) // width) if width > 1 else np.broadcast_to(np.intp(0), len(rows))
+    )
+    for name, labels in _said_by_headers(layout, subject, options).items():
+        columns.setdefault(name, Column.listed(labels, slot))
+    _join_dates_and_times(columns)
+
+    read_as = _described(table, layout)
+    if subject == "signals":
+        spelled = Column.of(cells.cast(pl.String))
+        columns["value"] = Column(canonical(spelled.labels, table.separator), spelled.codes)
+        blank = (columns["value"].labels.fill_null("") == "").to_numpy()
+        values, unreadable = np.where(blank, np.nan, 0.0)[spelled.codes], np.zeros(len(rows), bool)
+    else:
+        values, unreadable, mark = parse_numbers(cells, options.decimal, table.separator)
+        read_as |= {"decimal": mark} if mark else {}
+    tidy = Tidy(columns, values, rows, read_as)
+    if overlong is not None:
+        tidy.reject(overlong, "the row has more cells than there are headers; is a separator not quoted?")
+    tidy.reject(unreadable, lambda entry: f"the value {str(cells[entry])[:60]!r} is not a number")
+    return tidy
+
+
+def _data_rows(table: Table, layout: Layout) -> Table:
+    """Without empty rows, totals, a row of units and repeated headers: none has a digit in its stamp."""
+    position = layout.fields["timestamp"]
+    stamps = table.column(position)
+    if is_text(stamps):
+        spelled = stamps if stamps.dtype == pl.String else spellings(stamps)
+        if spelled.str.contains(r"\d").all() and not stamps.has_nulls():
+            return table
+        undated = ~stamps.cast(pl.String).str.contains(r"\d").fill_null(False)
+    else:
+        undated = stamps.is_null()
+    if not undated.any():
+        return table
+    text = pl.DataFrame([column.cast(pl.String) for column in table.cells.filter(undated) if is_text(column)])
+    aside: Mask = np.zeros(int(undated.sum()), bool)
+    if text.width:
+        summary = text.select(pl.any_horizontal(pl.all().str.contains(_SUMMARY))).to_series()
+        repeated = (
+            stamps.filter(undated).cast(pl.String).str.strip_chars("\ufeff ") == layout.headers[position]
+        )
+        aside = (summary | repeated).fill_null(False).to_numpy()
+    keep = np.ones(len(stamps), bool)
+    keep[undated.to_numpy()] = ~(aside | empty_rows(table.cells.filter(undated)))
+    keep[0] &= not (layout.units and undated[0])
+    overlong = None if table.overlong is None else table.overlong[keep]
+    return replace(table, cells=table.cells.filter(keep), rows=table.rows[keep], overlong=overlong)
+
+
+def empty_rows(cells: pl.DataFrame) -> Mask:
+    empty = np.ones(cells.height, bool)
+    for column in cells:
+        textual = is_text(column)
+        blank = column.cast(pl.String).str.strip_chars().fill_null("") == "" if textual else column.is_null()
+        empty &= blank.to_numpy()
+    return empty
+
+
+def _values(table: Table, layout: Layout) -> pl.Series:
+    """Row by row, which keeps a day's values in time order."""
+    columns = [table.column(position) for position in layout.values]
+    if any(column.dtype.is_nested() or column.dtype.is_temporal() for column in columns):
+        layout.refuse("The values are dates, durations or lists, not numbers.", "value_column")
+    if len(columns) < 2:
+        return columns[0] if columns else pl.repeat(None, table.cells.height, dtype=pl.Float64, eager=True)
+    if len({column.dtype for column in columns}) > 1 or is_text(columns[0]):
+        columns = [column.cast(pl.String) for column in columns]
+    return pl.concat(columns).gather(
+        np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
+    )
+
+
+def _said_by_headers(layout: Layout, subject: Subject, options: ReadOptions) -> dict[str, list[Any]]:
+    """Tidy fields that have a label per column of values."""
+    titles = [layout.headers[position] for position in layout.values]
+    if not titles or subject == "signals":
+        return {}
+    names, units = zip(*map(split_header, titles), strict=True)
+    said: dict[str, list[Any]] = {
+        "unit": [
+            unit.name if unit else layout.units.get(p) for unit, p in zip(units, layout.values, strict=True)
+        ]
+    }
+    if layout.shape == "column per site":
+        said["site"] = list(names)
+    elif layout.shape == "column per channel":
+        # `Import (kWh)` and `Import (kW)` keep their units in their names.
+        repeated = pl.Series(names).is_duplicated()
+        said["channel"] = [
+            title if twice else name for title, name, twice in zip(titles, names, repeated, strict=True)
+        ]
+    elif layout.shape == "day per row":
+        said |= _slots(titles)
+    elif subject != "cycles" and not (options.channel or options.appliance):
+        # One column headed `Export` or `Gas` is not the mains.
+        plain = headers.is_plain_value(titles[0]) or words_of(names[0]) == "power"
+        said |= {"channel": [names[0]]} if is_recognised(names[0]) and not plain else {}
+    return said
+
+
+def _slots(titles: list[str]) -> dict[str, list[Any]]:
+    clocks = [clock for title in titles if (clock := headers.slot_clock(title))]
+    if not clocks:
+        minutes = 1440 // {25: 24, 50: 48, 100: 96, 300: 288}.get(len(titles), len(titles))
+        return {
+            "period": [str(n + 1) for n in range(len(titles))],
+            "resolution": [f"{minutes}min"] * len(titles),
+        }
+    starts, ends = map(list, zip(*clocks, strict=True))
+    if all(ends):
+        return {"time": starts, "end": ends}
+    first, last = parse_clocks(pl.Series([starts[0], starts[-1]])).ms
+    return {"time": [*starts[:-1], "24:00"] if last == 0 < first else starts}
+
+
+def _join_dates_and_times(columns: dict[str, Column]) -> None:
+    for dated, timed in (("timestamp", "time"), ("end", "end_time")):
+        if times := columns.pop(timed, None):
+            times, dates = (
+                Column.of(as_text(times.cells())) if times.labels.dtype != pl.String else times,
+                columns[dated],
+            )
+            if dates.labels.dtype != pl.String:
+                dates = Column.of(as_text(dates.cells()))
+            clock = clock_text(times.labels).str.replace(r"^(\d)(\d\d)$", "0${1}${2}")
+            clock = clock.zip_with(~clock.str.contains(r"^\d\d?$").fill_null(False), clock.str.zfill(4))
+            ranged = clock.str.extract_groups(f"^{headers.CLOCK_OR_RANGE}$").struct
+            if ranged[1].is_not_null().any():
+                clock = ranged[0].fill_null(clock)
+                columns.setdefault("end", Column(ranged[1], times.codes))
+            date, time, codes = pairs(dates, times)
+            day = dates.labels.str.strip_chars().str.replace(_MIDNIGHT, "")
+            columns[dated] = Column(day.gather(date) + " " + clock.gather(time), codes)
+
+
+def _described(table: Table, layout: Layout) -> dict[str, Any]:
+    names = layout.headers
+    read_as: dict[str, Any] = {"format": table.format, "shape": layout.shape, "columns": names[:50]}
+    read_as |= {name: names[position] for name, position in layout.fields.items()}
+    read_as["values"] = [names[position] for position in layout.values[:50]]
+    read_as["ignored"] = [names[position] for position in layout.unused[:50] if names[position]]
+    if table.separator:
+        read_as["separator"] = table.separator
+    stamp_words = " ".join(words_of(read_as.get(name, "")) for name in ("timestamp", "time", "hour")).strip()
+    if headers.UTC.search(stamp_words):
+        read_as["stamp_timezone"] = "UTC"
+    if any(headers.END.search(words_of(read_as.get(name, ""))) for name in ("timestamp", "time", "hour")):
+        read_as["stamp"] = "end"
+    return read_as

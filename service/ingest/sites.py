@@ -1,0 +1,102 @@
+"""A table of sites: a row for each, with its zone, its kind and any attributes."""
+
+from typing import Any
+
+import orjson
+import polars as pl
+
+from service.errors import InvalidInput
+from service.ingest import headers
+from service.ingest.channels import clean_names
+from service.ingest.limits import MAX_CHANNELS, require_at_most
+from service.ingest.numbers import parse_numbers
+from service.ingest.shapes import empty_rows
+from service.ingest.stamps import parse_stamps
+from service.ingest.tidy import Table, as_text
+
+_FIELDS = {
+    "site": [*headers.NAMES["site"], "id"],
+    "timezone": ["timezone", "tz", "ianatimezone"],
+    "kind": ["kind", "sitekind"],
+    "country": ["country", "countrycode"],
+    "subdivision": ["subdivision"],
+    "tags": ["tags", "tag"],
+    "occupied_since": ["occupiedsince"],
+    "attributes": ["attributes"],
+}
+
+
+def is_header(cell: str) -> bool:
+    return any(headers.key_of(cell) in names for names in _FIELDS.values())
+
+
+def site_rows(table: Table) -> list[dict[str, Any]]:
+    require_at_most(table.cells.height, MAX_CHANNELS, "sites")
+    titles = [header.strip() for header in table.headers]
+    keys = list(map(headers.key_of, titles))
+    for field, names in _FIELDS.items():
+        if found := next((name for name in names if name in keys), None):
+            titles[keys.index(found)] = field
+    if "site" not in titles or len(set(filter(None, titles))) < len(list(filter(None, titles))):
+        raise InvalidInput(
+            f"A table of sites needs a column `site`, and each header once. The columns found are: "
+            f"{', '.join(table.headers[:50])}.",
+            columns=table.headers[:50],
+        )
+    if table.overlong is not None and table.overlong.any():
+        raise InvalidInput(f"Row {table.rows[table.overlong][0]} has more cells than there are headers.")
+    cells = table.cells.filter(~empty_rows(table.cells))
+    columns = {
+        title: _values(title, column, table) for title, column in zip(titles, cells, strict=True) if title
+    }
+    return [
+        {title: value for title, value in zip(columns, row, strict=True) if value is not None}
+        for row in zip(*columns.values(), strict=True)
+    ]
+
+
+def _values(title: str, cells: pl.Series, table: Table) -> list[Any]:
+    if cells.dtype.is_nested():
+        return cells.to_list()
+    if title not in _FIELDS and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        return (
+            cells.cast(pl.Float64).fill_nan(None)
+            if cells.dtype.is_float() or cells.dtype.is_decimal()
+            else cells
+        ).to_list()
+    text = clean_names(cells)
+    if title == "occupied_since":
+        return _dates(text)
+    if title in ("kind", "country", "subdivision"):
+        text = text.str.to_lowercase() if title == "kind" else text.str.to_uppercase()
+    if title in _FIELDS:
+        return [_nested(cell) for cell in text] if title in ("tags", "attributes") else text.to_list()
+    return _numbers(text, table.separator) or text.to_list()
+
+
+def _nested(cell: str | None) -> Any:
+    try:
+        return orjson.loads(cell) if cell and cell[0] in "[{" else cell
+    except orjson.JSONDecodeError:
+        return cell
+
+
+def _numbers(text: pl.Series, separator: str | None) -> list[Any] | None:
+    """A column that holds nothing but numbers, unless they are codes such as `0042`."""
+    if not separator or not text.str.contains(r"^-?(0|[1-9][0-9]{0,11})([.,][0-9]+)?$").all():
+        return None
+    try:
+        values, unreadable, _ = parse_numbers(text, None, separator)
+    except InvalidInput:
+        return None
+    numbers = [
+        None if value != value else int(value) if value.is_integer() else value for value in values.tolist()
+    ]
+    return None if unreadable.any() else numbers
+
+
+def _dates(text: pl.Series) -> list[Any]:
+    """In ISO form where they are plain dates in any spelling; anything else is left to be judged as it is."""
+    stamps = parse_stamps(text, None)
+    dates = as_text(pl.Series(stamps.ms).cast(pl.Datetime("ms")).dt.date())
+    return dates.zip_with(pl.Series(stamps.readable & ~stamps.absolute), text).to_list()

@@ -1,0 +1,175 @@
+"""The tidy table: one entry per value, still spelled as in the file. Every format is read into it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from service.analysis.arrays import Floats, Ints, Mask
+from service.errors import InvalidInput
+from service.ingest.limits import MAX_ROWS_LISTED
+
+
+def factorise(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's position among them."""
+    if not len(keys) or (span := int(keys.max()) - (low := int(keys.min())) + 1) > 4 * len(keys) + 1024:
+        return np.unique(keys, return_inverse=True)
+    shifted = keys - low if low else keys
+    present = np.zeros(span, bool)
+    present[shifted] = True
+    distinct = np.flatnonzero(present)
+    return distinct + low, shifted if len(distinct) == span else (np.cumsum(present) - 1)[shifted]
+
+
+def categorical() -> pl.Categorical:
+    """A dictionary of its own: the process-wide one would mix the names of different uploads."""
+    return pl.Categorical(pl.Categories.random())
+
+
+def spellings(cells: pl.Series) -> pl.Series:
+    """The dictionary of a categorical column, in the order of its codes."""
+    highest = cells.to_physical().max()
+    codes = np.arange(highest + 1 if isinstance(highest, int) else 0, dtype=np.uint32)
+    return pl.Series(codes).cat.to(cells.dtype).cast(pl.String)
+
+
+def is_text(cells: pl.Series) -> bool:
+    return isinstance(cells.dtype, pl.String | pl.Categorical)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Spreadsheets hold the id 7 as 7.0."""
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as its few spellings and a code per entry, so that each spelling is parsed once."""
+
+    labels: pl.Series
+    codes: Ints
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> Self:
+        if cells.null_count() == len(cells):
+            return cls.constant(None, len(cells))
+        if cells.dtype == pl.String:
+            if len(cells) > 1000 and len(cells.head(1000).rle()) < 100:
+                runs = cells.rle().struct
+                short = cls._coded(runs.field("value").cast(categorical()))
+                return cls(short.labels, np.repeat(short.codes, runs.field("len").to_numpy()))
+            cells = cells.cast(categorical())
+        return cls._coded(cells) if is_text(cells) else cls(cells, np.arange(len(cells)))
+
+    @classmethod
+    def _coded(cls, cells: pl.Series) -> Self:
+        labels, codes = spellings(cells), cells.to_physical()
+        if codes.has_nulls():
+            labels, codes = labels.extend_constant(None, 1), codes.fill_null(len(labels))
+        return cls(labels, codes.to_numpy().astype(np.intp))
+
+    @classmethod
+    def constant(cls, label: str | None, count: int) -> Self:
+        return cls(pl.Series([label], dtype=pl.String), np.broadcast_to(np.intp(0), count))
+
+    @classmethod
+    def listed(cls, labels: Sequence[str | None], codes: Ints) -> Self:
+        return cls(pl.Series(labels, dtype=pl.String), codes)
+
+    def spread(self, per_label: NDArray[Any]) -> NDArray[Any]:
+        """What was worked out for each label, for each entry. Read-only."""
+        if len(per_label) and (per_label == per_label[0]).all():
+            return np.broadcast_to(per_label[0], len(self.codes))
+        return per_label[self.codes]
+
+    def take(self, entries: Ints) -> Self:
+        if len(self.labels) == 1:
+            return type(self)(self.labels, np.broadcast_to(np.intp(0), len(entries)))
+        return type(self)(self.labels, self.codes[entries])
+
+    def relabelled(self, labels: pl.Series) -> Self:
+        """With new labels in place of the old, merging those that have become equal."""
+        merged = self.of(labels)
+        return type(self)(merged.labels, merged.spread(merged.codes)[self.codes])
+
+    def cells(self) -> pl.Series:
+        return self.labels.gather(np.ascontiguousarray(self.codes))
+
+    def quoted(self, entry: int) -> str:
+        label = self.labels.slice(int(self.codes[entry]), 1)
+        text = as_text(label.to_physical() if label.dtype.is_temporal() else label)[0]
+        return repr((text or "")[:60])
+
+
+def pairs(first: Column, second: Column) -> tuple[Ints, Ints, Ints]:
+    """The distinct pairs of two columns' labels, as two arrays of codes, and each entry's pair."""
+    width = len(second.labels)
+    keys, codes = factorise(first.codes if width == 1 else first.codes * width + second.codes)
+    return keys // width, keys % width, codes
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's cells under its own headers, before anything is known about their meaning."""
+
+    format: str
+    headers: list[str]
+    cells: pl.DataFrame  # a column per header, by position
+    rows: Ints  # each row's number in the file
+    separator: str | None = None
+    overlong: Mask | None = None  # rows with more cells than there are headers
+
+    def column(self, position: int) -> pl.Series:
+        return self.cells.to_series(position)
+
+
+@dataclass
+class Tidy:
+    # Any of: site, channel, timestamp, end, hour, period, resolution, unit, quality, revised_at, role,
+    # measure; and for signals name, value, received_at.
+    columns: dict[str, Column]
+    value: Floats  # NaN for a gap
+    rows: Ints  # the row of the file that each entry came from
+    read_as: dict[str, Any]
+    position: Ints | None = None  # in a series, the intervals between `timestamp` and this entry
+    faults: list[dict[str, Any]] = field(default_factory=list)  # the first few of each cause
+
+    def __post_init__(self) -> None:
+        self.faulty = np.zeros(len(self), bool)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def column(self, name: str) -> Column:
+        return self.columns.get(name) or Column.constant(None, len(self))
+
+    def reject(self, entries: Mask, cause: str | Callable[[int], str]) -> None:
+        """Mark entries as faulty. Later steps still pass over them, and only their first fault is told."""
+        if entries[: 1 if entries.strides == (0,) else None].any():
+            fresh = np.flatnonzero(entries & ~self.faulty)
+            self.faulty[fresh] = True
+            _, firsts = np.unique(self.rows[fresh], return_index=True)
+            for entry in fresh[firsts[:MAX_ROWS_LISTED]].tolist():
+                text = cause if isinstance(cause, str) else cause(entry)
+                self.faults.append({"row": int(self.rows[entry]), "cause": text})
+
+    def verdict(self, on_error: str) -> tuple[list[dict[str, Any]], int]:
+        """The first faults and the number of faulty rows, or a refusal unless they are to be skipped."""
+        if not self.faults:
+            return [], 0
+        listed = sorted(self.faults, key=lambda fault: fault["row"])[:MAX_ROWS_LISTED]
+        count = len(factorise(self.rows[self.faulty])[0])
+        if on_error == "skip":
+            return listed, count
+        place = "Series" if self.position is not None else "Row"
+        more = f" {count:,} have faults in all." if count > 1 else ""
+        raise InvalidInput(
+            f"{place} {listed[0]['row']}: {listed[0]['cause']}.{more} Nothing was stored.",
+            rows=listed,
+            row_count=count,
+            **({"columns": self.read_as["columns"]} if "columns" in self.read_as else {}),
+        )

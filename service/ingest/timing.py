@@ -1,0 +1,321 @@
+"""When each entry of a tidy table begins, and how long it lasts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from service.analysis.arrays import DAY, HOUR, MINUTE, SECOND, Ints, Mask
+from service.errors import InvalidInput
+from service.ingest import clocks
+from service.ingest.channels import Channels
+from service.ingest.limits import COARSEST_RESOLUTION, EARLIEST, FINEST_RESOLUTION, LATEST, LONGEST_CYCLE
+from service.ingest.options import ReadOptions
+from service.ingest.resolution import in_time_order, infer_durations
+from service.ingest.stamps import Stamps, parse_clocks, parse_duration, parse_stamps
+from service.ingest.tidy import Column, Tidy, as_text, factorise
+
+_SAFE = 10_000 * DAY  # stands in for a faulty stamp until its row is dropped
+_FIX = (
+    "if the stamps are in UTC or keep one offset all year, add stamp_timezone, such as stamp_timezone=UTC+1"
+)
+_RANGE = "lies outside the years 1970 to 2099"
+
+
+@dataclass
+class Timing:
+    tidy: Tidy
+    channels: Channels
+    options: ReadOptions
+    present: Mask  # entries that have a value
+
+    def __post_init__(self) -> None:
+        self.site_zones = self.channels.site_zones(self.options)
+        stated = self.options.stamp_timezone or self.tidy.read_as.get("stamp_timezone")
+        zones = Column.constant(stated, len(self.channels)) if stated else Column.of(self.site_zones)
+        self.zones = Column(zones.labels, self.channels.each(zones.codes))  # of stamps, per entry
+        self.date_order = self.options.date_order
+        self.at_end = (self.options.stamp or self.tidy.read_as.get("stamp")) == "end"
+
+    def _read(self, field: str, optional: bool = False) -> tuple[Ints, Mask, Mask, Stamps]:
+        """Per entry: the stamp as written, whether it is local, and whether there is one."""
+        column = self.tidy.column(field)
+        stamps = parse_stamps(column.labels, self.date_order)
+        if stamps.order:
+            self.date_order = self.tidy.read_as["date_order"] = stamps.order
+        ms, sound = stamps.ms, stamps.readable & (stamps.ms >= EARLIEST) & (stamps.ms < LATEST)
+        what = "stamp" if field == "timestamp" else field
+        if not sound.all():
+            blank = column.labels.is_null()
+            if column.labels.dtype == pl.String:
+                blank |= column.labels.str.strip_chars().str.to_lowercase().is_in(["", "null", "nat", "n/a"])
+            if not optional:
+                self.tidy.reject(column.spread(blank.to_numpy()), f"the {what} is missing")
+            self.tidy.reject(
+                column.spread(~stamps.readable & ~blank.to_numpy()),
+                lambda entry: (
+                    f"the {what} {column.quoted(entry)} is not a date and time such as 2024-01-31T13:00Z"
+                ),
+            )
+            outside = column.spread(stamps.readable & ~sound)
+            self.tidy.reject(outside, lambda entry: f"the {what} {column.quoted(entry)} {_RANGE}")
+            ms = np.where(sound, ms, _SAFE)
+        local = column.spread(sound & ~stamps.absolute)
+        if self.zones.labels.has_nulls() and not stamps.absolute.all():
+            self.tidy.reject(
+                local & self.zones.spread(self.zones.labels.is_null().to_numpy()),
+                lambda entry: (
+                    f"the {what} {column.quoted(entry)} has no offset, and the site's time zone is not "
+                    "known; add timezone, such as timezone=Europe/Madrid"
+                ),
+            )
+        return column.spread(ms), local, column.spread(sound), stamps
+
+    def _settled(self, field: str, wall: Ints, local: Mask, closing: bool = False) -> Ints:
+        """Instants for stamps of which some are local."""
+        if not local.any():
+            return wall
+        first, last = (clocks.closing_instants if closing else clocks.instants)(wall, self.zones)
+        skipped = local & ~clocks.exists(first)
+        self._reject_clock(field, skipped, "does not exist there, since the clocks went forward")
+        if len(twice := np.flatnonzero(local & ~skipped & (first != last))):
+            second, settled = clocks.second_pass(wall, self.channels.index, twice)
+            if self.tidy.position is not None:  # a series has one stamp, so no order of stamps
+                settled = np.zeros_like(settled)
+            first[twice[second]] = last[twice[second]]
+            # The stamp that closes the repeated hour is in doubt only if the file has it twice.
+            plain_first, plain_last = clocks.instants(wall[twice], self.zones.take(twice))
+            first[twice[~settled]] = plain_first[~settled]
+            unsettled = np.zeros(len(wall), bool)
+            unsettled[twice] = ~settled & (plain_first != plain_last)
+            self._reject_clock(
+                field, unsettled, "came twice there, and the order of the rows does not say which"
+            )
+            skipped |= unsettled
+        return np.where(skipped, _SAFE, np.where(local, first, wall))
+
+    def _reject_clock(self, field: str, entries: Mask, problem: str) -> None:
+        def cause(entry: int) -> str:
+            zone = self.zones.labels[int(self.zones.codes[entry])]
+            return f"the time {self.tidy.column(field).quoted(entry)} is read in {zone} but {problem}; {_FIX}"
+
+        self.tidy.reject(entries & self.present, cause)
+
+    def instants(self) -> Ints:
+        """The stamps of samples and signals, which have no duration."""
+        wall, local, _, _ = self._read("timestamp")
+        stamp = self._settled("timestamp", wall, local)
+        if self.tidy.position is None:
+            return stamp
+        return self._in_series(stamp, self.tidy.position, self._stated_resolutions())
+
+    def _in_series(self, first: Ints, position: Ints, step: Ints) -> Ints:
+        if not step.all():
+            self.tidy.reject((step == 0) & (position > 0), "a series needs a resolution, such as PT30M")
+        stamp = self._later(first, position, step)
+        self.tidy.reject(stamp >= LATEST, f"the series' end {_RANGE}")
+        return stamp
+
+    def optional_instants(self, field: str, default: Ints | int) -> Ints:
+        """Stamps that only order versions of a value, for which either pass of a repeated hour will do."""
+        if field not in self.tidy.columns:
+            return np.broadcast_to(default, len(self.tidy))
+        wall, local, given, _ = self._read(field, optional=True)
+        if local.any():
+            wall = np.where(local, clocks.instants(wall, self.zones)[1], wall)
+            self._reject_clock(field, ~clocks.exists(wall), "does not exist there")
+        return np.where(given, wall, default)
+
+    def _lengths(self, start: Ints, start_wall: Ints, cycles: bool) -> tuple[Ints, Mask]:
+        """The time to each entry's `end`, and which entries have one."""
+        column = self.tidy.columns["end"]
+        times = parse_clocks(column.labels) if column.labels.dtype == pl.String else None
+        if by_clock := times is not None and bool(times.readable.any()):
+            assert times
+            local = given = column.spread(times.readable)
+            written = column.spread((column.labels.str.strip_chars().fill_null("") != "").to_numpy())
+            self.tidy.reject(
+                written & ~given, lambda entry: f"the end {column.quoted(entry)} is not a time of day"
+            )
+            wall = start_wall - start_wall % DAY + column.spread(times.ms)
+        else:
+            wall, local, given, _ = self._read("end", optional=True)
+        length = wall - start
+        if local.any():
+            first, last = (end - start for end in clocks.closing_instants(wall, self.zones))
+            if cycles:
+                plain_first, plain_last = clocks.instants(wall, self.zones)
+                self._reject_clock(
+                    "end", local & (plain_first != plain_last) & (first > 0), "came twice there"
+                )
+                first = np.where(clocks.exists(plain_first), plain_first - start, first)
+            self._reject_clock("end", local & ~clocks.exists(last), "does not exist there")
+            length = np.where(local, np.where(first > 0, first, last), length)
+            if by_clock:
+                tomorrow = clocks.closing_instants(wall + DAY, self.zones)[0] - start
+                length = np.where(length < (not cycles), tomorrow, length)
+        return np.where(given, length, 0), given
+
+    def cycles(self) -> tuple[Ints, Ints, Mask]:
+        """Start, duration, and which cycles have an end."""
+        wall, local, _, _ = self._read("timestamp")
+        start = self._settled("timestamp", wall, local)
+        duration, ended = self._lengths(start, wall, cycles=True)
+        self.tidy.reject(duration < 0, "the cycle ends before it starts")
+        self.tidy.reject(duration > LONGEST_CYCLE, f"the cycle lasts more than {LONGEST_CYCLE // DAY} days")
+        return start, duration, ended
+
+    def _stated_resolutions(self) -> Ints:
+        column = self.tidy.column("resolution")
+        if column.labels.dtype != pl.String:
+            labels = column.labels
+            text = (
+                labels.dt.total_seconds().cast(pl.String) + "s"
+                if labels.dtype == pl.Duration
+                else as_text(labels)
+            )
+            column = Column.of(text).take(column.codes)
+        stated = [parse_duration(text) or self.options.resolution_ms for text in column.labels]
+        lengths = np.array([min(length, 2 * DAY) for length in stated], np.int64)
+        self.tidy.reject(
+            column.spread(lengths < 0),
+            lambda entry: f"the resolution {column.quoted(entry)} is not a duration such as PT30M",
+        )
+        return column.spread(np.maximum(lengths, 0))
+
+    def _numbered(self, date: Ints, local: Mask, duration: Ints) -> tuple[Ints, Ints]:
+        """Start and duration from a date and the number of an hour or a settlement period within it."""
+        field = "hour" if "hour" in self.tidy.columns else "period"
+        column = self.tidy.columns[field]
+        parsed = (
+            as_text(column.labels).str.strip_chars().cast(pl.Float64, strict=False).fill_null(-1).to_numpy()
+        )
+        whole = (parsed >= 0) & (parsed <= 1500) & (parsed == np.round(parsed))
+        self.tidy.reject(
+            column.spread(~whole), lambda entry: f"the {field} {column.quoted(entry)} is not its number"
+        )
+        number = column.spread(np.where(whole, parsed, 1).astype(np.int64))
+        highest, from_one = int(number.max()), bool(number.min() > 0)
+        if field == "hour":
+            duration = np.broadcast_to(HOUR, len(date))
+            if from_one and highest < 24 and not self.at_end:
+                if not self.options.stamp:
+                    raise InvalidInput(
+                        "No hour is numbered 0 or 24, so hour 1 may start or end at 01:00. "
+                        "Add stamp=start or stamp=end.",
+                        parameter="stamp",
+                    )
+                from_one = False
+        elif not duration.all():
+            per_day = [
+                count for count in (24, 48, 96, 288) if abs(highest + (not from_one) - count) <= count // 24
+            ]
+            if not per_day:
+                raise InvalidInput(
+                    "The periods do not fill a day. Add resolution, such as PT30M.", parameter="resolution"
+                )
+            duration = np.broadcast_to(DAY // per_day[0], len(date))
+        self.at_end = False
+        elapsed = (number - from_one) * duration
+        midnight = np.where(local, clocks.midnights(date, self.zones), date)
+        day_length = np.where(local, clocks.midnights(date + DAY, self.zones) - midnight, DAY)
+        # On the day of a clock change, files either count the hours that pass or follow the clock.
+        days, day = factorise(date // DAY * len(self.channels) + self.channels.index)
+        reach = np.zeros(len(days), np.int64)
+        np.maximum.at(reach, day[self.present], (elapsed + duration)[self.present])
+        by_clock = local & (day_length != DAY) & (reach[day] != day_length)
+        beyond = (elapsed >= np.where(by_clock, DAY, day_length)) & self.present
+        self.tidy.reject(beyond, lambda entry: f"that day has no {field} {column.quoted(entry)}")
+        return self._settled("timestamp", np.where(by_clock, date, midnight) + elapsed, by_clock), duration
+
+    def intervals(self, register: Mask) -> tuple[Ints, Ints, Ints | slice]:
+        """Start, duration (0 for the `register` channels), and the order that sorts each channel by time."""
+        tidy, channels = self.tidy, self.channels
+        wall, local, _, stamps = self._read("timestamp")
+        duration, instant = self._stated_resolutions(), channels.each(register)
+        self.at_end = "end" not in tidy.columns and (
+            self.at_end or (stamps.closes_days and not self.options.stamp)
+        )
+        if "hour" in tidy.columns or "period" in tidy.columns:
+            stamp, duration = self._numbered(wall, local, duration)
+        elif stamps.only_dates and local.all():
+            stamp = clocks.midnights(wall, self.zones)
+            if tidy.position is None and not duration.any():
+                self._reject_times_left_out(stamp, instant)
+                duration = np.broadcast_to(DAY, len(tidy))
+        else:
+            stamp = self._settled("timestamp", wall, local, closing=self.at_end)
+        if "end" in tidy.columns:
+            length, ended = self._lengths(stamp, wall, cycles=False)
+            if stamps.only_dates:  # from the 13th to the 13th
+                length = np.where(length == 0, DAY, length)
+            tidy.reject(
+                ended & (length <= 0) & ~instant & self.present, "the interval does not end after its start"
+            )
+            duration = np.where(ended, _exclusive(length), duration)
+        stored = channels.stored["resolution"].cast(pl.Int64).fill_null(0).to_numpy()
+        if tidy.position is not None:
+            duration = duration if duration.all() else np.where(duration > 0, duration, channels.each(stored))
+            stamp = self._in_series(stamp, tidy.position, duration)
+        order = in_time_order(channels.index, stamp)
+        if not register.all() and not duration.all():
+            duration = np.where(duration > 0, duration, self._inferred(stamp, order, stored))
+        if register.any():
+            duration = np.where(instant, 0, duration)
+        self._reject_durations(duration, instant)
+        tidy.read_as["stamp"] = "end" if self.at_end else "start"
+        if (duration == DAY).any():
+            duration = np.abs(self._later(stamp, -1 if self.at_end else 1, duration) - stamp)
+        start = stamp - duration if self.at_end else stamp
+        if start.min() < EARLIEST or start.max() >= LATEST:
+            tidy.reject(((start < EARLIEST) | (start >= LATEST)) & self.present, f"the reading {_RANGE}")
+        return start, duration, order
+
+    def _reject_times_left_out(self, stamp: Ints, instant: Mask) -> None:
+        """Dates that each recur many times are not daily readings: their times were not found."""
+        days = len(factorise(stamp // HOUR * len(self.channels) + self.channels.index)[0])
+        if len(stamp) >= 4 * days:
+            self.tidy.reject(
+                ~instant, "many rows share this date, but no column of times was found; head it `time`"
+            )
+
+    def _later(self, stamp: Ints, steps: Ints | int, duration: Ints) -> Ints:
+        later = stamp + steps * duration
+        if len(daily := np.flatnonzero((duration == DAY) & (later < LATEST))):
+            days = steps if isinstance(steps, int) else steps[daily]
+            later[daily] = clocks.days_later(stamp[daily], days, self.zones.take(daily))
+        return later
+
+    def _inferred(self, stamp: Ints, order: Ints | slice, stored: Ints) -> Ints:
+        # A blank's stamp shows the resolution as well as a value's does.
+        if (stamp == _SAFE).any():
+            order = np.arange(len(stamp))[order]
+            order = order[(stamp[order] != _SAFE) | (self.present & ~self.tidy.faulty)[order]]
+        duration = np.zeros(len(stamp), np.int64)
+        channel, ordered = self.channels.index[order], stamp[order]
+        if len(ordered) and self.at_end:
+            duration[order] = infer_durations(channel[::-1], -ordered[::-1], stored)[::-1]
+        elif len(ordered):
+            duration[order] = infer_durations(channel, ordered, stored)
+        return duration
+
+    def _reject_durations(self, duration: Ints, instant: Mask) -> None:
+        if duration.min() >= FINEST_RESOLUTION and duration.max() <= COARSEST_RESOLUTION:
+            return
+        lasting = ~instant & self.present
+        self.tidy.reject(
+            lasting & (duration == 0),
+            lambda entry: (
+                f"the stamps of {self.channels.title(entry)} do not show a resolution of a day or less; "
+                "add resolution, such as resolution=PT30M"
+            ),
+        )
+        outside = (duration < FINEST_RESOLUTION) | (duration > COARSEST_RESOLUTION + HOUR)
+        self.tidy.reject(lasting & outside, "the resolution lies outside the range of 1 minute to 1 day")
+
+
+def _exclusive(length: Ints) -> Ints:
+    """Some exports end a quarter of an hour at 00:14:59, or at 00:14."""
+    seconds = -(-length // SECOND) * SECOND
+    seconds = seconds + SECOND * (seconds % MINUTE == MINUTE - SECOND)
+    return seconds + MINUTE * (seconds % (5 * MINUTE) == 4 * MINUTE)

@@ -1,0 +1,77 @@
+"""An upload's bytes, in any format, to what the store takes."""
+
+from typing import Any
+
+import polars as pl
+
+from service.analysis.readings import Readings
+from service.errors import InvalidInput
+from service.ingest import normalise, sites
+from service.ingest.batch import Batch, KnownChannels, SignalBatch
+from service.ingest.formats import read_file
+from service.ingest.layout import Subject, find_layout
+from service.ingest.options import ReadOptions
+from service.ingest.shapes import unfold
+from service.ingest.tidy import Tidy
+
+_SIGNALS = pl.Schema(
+    {
+        "channel": pl.Int32,
+        "name": pl.String,
+        "value": pl.String,
+        "recorded_at": pl.Int64,
+        "received_at": pl.Int64,
+    }
+)
+
+
+def read_tidy(body: bytes, content_type: str, subject: Subject, options: ReadOptions) -> Tidy:
+    read = read_file(body, content_type, options)
+    if not isinstance(read, Tidy):
+        return unfold(read, find_layout(read, subject, options), subject, options)
+    if len(read) and subject != "readings" and (subject != "power" or read.position is None):
+        raise InvalidInput(f"This file holds meter readings, not appliance {subject}. Send a table of rows.")
+    return read
+
+
+def _batch(
+    body: bytes, content_type: str, subject: Subject, options: ReadOptions, known: KnownChannels
+) -> Batch:
+    tidy = read_tidy(body, content_type, subject, options)
+    if not len(tidy):
+        return Batch(
+            channels=normalise.CHANNEL_TYPES.to_frame(), readings=Readings.none(), read_as=tidy.read_as
+        )
+    normalisers = {"readings": normalise.readings, "power": normalise.power, "cycles": normalise.cycles}
+    return normalisers[subject](tidy, options, known)
+
+
+def read_readings(body: bytes, content_type: str, options: ReadOptions, known: KnownChannels) -> Batch:
+    return _batch(body, content_type, "readings", options, known)
+
+
+def read_power(body: bytes, content_type: str, options: ReadOptions, known: KnownChannels) -> Batch:
+    return _batch(body, content_type, "power", options, known)
+
+
+def read_cycles(body: bytes, content_type: str, options: ReadOptions, known: KnownChannels) -> Batch:
+    return _batch(body, content_type, "cycles", options, known)
+
+
+def read_signals(body: bytes, content_type: str, options: ReadOptions, known: KnownChannels) -> SignalBatch:
+    tidy = read_tidy(body, content_type, "signals", options)
+    if not len(tidy):
+        return SignalBatch(
+            channels=normalise.CHANNEL_TYPES.to_frame(), signals=_SIGNALS.to_frame(), read_as=tidy.read_as
+        )
+    return normalise.signals(tidy, options, known)
+
+
+def read_sites(body: bytes, content_type: str) -> list[dict[str, Any]]:
+    """A dict per site, without its blank cells."""
+    read = read_file(body, content_type, ReadOptions(), sites.is_header)
+    if not isinstance(read, Tidy):
+        return sites.site_rows(read)
+    if len(read):
+        raise InvalidInput("This file holds meter readings, not a table of sites.")
+    return []
