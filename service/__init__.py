@@ -1,1 +1,3 @@
 """Loadlens: meter and appliance readings in, consumer profiles out."""
+
+__version__ = "0.1.0"

@@ -9,10 +9,11 @@ class Refusal(Exception):
     status = 400
     code = "bad-request"
 
-    def __init__(self, detail: str, *, code: str | None = None, **evidence: Any) -> None:
+    def __init__(self, detail: str, *, code: str | None = None, status: Any = None, **evidence: Any) -> None:
         super().__init__(detail)
         self.detail = detail
         self.code = code or self.code
+        self.status = status or self.status
         self.evidence = evidence
 
 

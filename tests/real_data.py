@@ -19,3 +19,17 @@ def real_data(path):
     if not SHARED.is_dir():
         unavailable("../shared")
     return SHARED / "data" / path
+
+
+def load_real(api, name):
+    """Post one set, such as "households/swiss", as it is."""
+    folder = real_data(name)
+    api.call(
+        "POST", "/sites", content=(folder / "sites.csv").read_bytes(), headers={"Content-Type": "text/csv"}
+    )
+    (table,) = folder.glob("*.parquet")
+    path, options = (
+        ("/readings", {"unit": "kWh"}) if table.stem == "readings" else (f"/appliances/{table.stem}", {})
+    )
+    headers = {"Content-Type": "application/vnd.apache.parquet"}
+    return api.call("POST", path, content=table.read_bytes(), params=options, headers=headers)

@@ -1,0 +1,97 @@
+"""Which of two values for one interval stands: the actual one, then the later revised, then the later sent.
+
+An interval is its start and its length. A cycle is its start alone, so that its end can be corrected.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from service.analysis.arrays import Ints, Mask
+from service.analysis.readings import Readings
+
+START_BITS = 42  # enough for milliseconds until the year 2109
+
+
+@dataclass(frozen=True)
+class Changes:
+    readings: Readings  # those to store
+    inserted: int
+    corrected: int
+    outranked: int  # they differ from the stored value, which stands
+
+
+def in_order(readings: Readings, *, cycles: bool = False) -> tuple[Ints | None, Mask]:
+    """The stable order by channel and interval (None if they are in it), and which then repeat the last."""
+    channel = readings.channel.astype(np.int64)
+    if len(channel) and channel.max() >> (63 - START_BITS):
+        channel = np.unique(channel, return_inverse=True)[1]
+    channel <<= START_BITS
+    key = np.add(channel, readings.start, out=channel)
+    repeats = np.zeros(len(key), bool)
+    if (key[1:] > key[:-1]).all():
+        return None, repeats
+    order = np.argsort(key, kind="stable")
+    repeats[1:] = np.diff(key[order]) == 0
+    if not cycles and repeats.any() and np.diff(readings.duration[order])[repeats[1:]].any():
+        order = np.lexsort((readings.duration, key))
+        repeats[1:] &= np.diff(readings.duration[order]) == 0
+    return order, repeats
+
+
+def overlaid(*layers: Readings, cycles: bool = False) -> Readings:
+    """The layers in order, where a later reading hides an earlier one for its interval."""
+    readings = Readings.joined(layers)
+    order, repeats = in_order(readings, cycles=cycles)
+    return readings if order is None else readings[order[~np.r_[repeats[1:], False]]]
+
+
+def without_repeats(sent: Readings, *, cycles: bool = False) -> tuple[Readings, int]:
+    """One upload in order with one reading per interval, and how many intervals had unequal values."""
+    order, repeats = in_order(sent, cycles=cycles)
+    if order is None:
+        return sent, 0
+    sent = sent[order]
+    if not repeats.any():
+        return sent, 0
+    interval = np.cumsum(~repeats)
+    again = np.flatnonzero(repeats)
+    conflicts = len(np.unique(interval[again[_differ(sent[again - 1], sent[again])]]))
+    contested = np.flatnonzero(repeats | np.r_[repeats[1:], False])
+    rivals = sent[contested]
+    ranked = np.arange(len(sent))
+    ranked[contested] = contested[
+        np.lexsort((~np.isnan(rivals.value), rivals.revised_at, ~rivals.estimated, interval[contested]))
+    ]
+    return sent[ranked[~np.r_[repeats[1:], False]]], conflicts
+
+
+def compare(stored: Readings, sent: Readings, *, cycles: bool = False) -> Changes:
+    """What an upload changes. Both are in order, with one reading per interval."""
+    if len(stored) == len(sent) and all(map(np.array_equal, stored.columns, sent.columns)):
+        return Changes(Readings.none(), 0, 0, 0)
+    order, repeats = in_order(Readings.joined([stored, sent]), cycles=cycles) if len(stored) else (None, None)
+    if order is None or repeats is None or not repeats.any():
+        return Changes(sent, len(sent), 0, 0)
+    again = np.flatnonzero(repeats)
+    rows = order[again] - len(stored)
+    old = stored[order[again - 1]]
+    # A cycle sent again without its energy keeps it.
+    value = sent.value.copy()
+    value[rows] = np.where(np.isnan(value[rows]), old.value, value[rows])
+    sent = replace(sent, value=value)
+    new = sent[rows]
+    # Revision times count only when both are stated, or a plain correction would silently lose.
+    superseded = (new.revised_at > 0) & (new.revised_at < old.revised_at)
+    wins = np.where(new.estimated == old.estimated, ~superseded, old.estimated)
+    differs = _differ(old, new) | (new.estimated != old.estimated)
+    keep = np.ones(len(sent), bool)
+    keep[rows] = wins & (differs | (new.revised_at > old.revised_at))
+    return Changes(
+        sent[keep], len(sent) - len(rows), int((wins & differs).sum()), int((~wins & differs).sum())
+    )
+
+
+def _differ(one: Readings, other: Readings) -> Mask:
+    both_unknown = np.isnan(one.value) & np.isnan(other.value)
+    return ((one.value != other.value) & ~both_unknown) | (one.duration != other.duration)

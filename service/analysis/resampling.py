@@ -1,0 +1,119 @@
+"""Readings of any length onto any intervals, conserving energy; and the sum of several channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from service.analysis.arrays import DAY, HOUR, Floats, Ints, ranges
+from service.analysis.readings import Readings
+
+COARSE = 2 * HOUR  # a longer reading says little about the shape of a day
+RETIRED_AFTER = 14 * DAY  # until then, a channel's silence leaves its site's sum incomplete
+TURN_TAKING_OVERLAP = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Binned:
+    """One entry for each interval between given edges."""
+
+    amount: Floats  # what was measured; 0 where nothing was
+    covered: Floats  # the share of the interval that had readings
+    estimated: Floats  # the share that had estimated ones
+    coarse: Floats  # the share that had coarse ones
+    since: int = 0  # the start of the channel's first reading ever
+
+    @classmethod
+    def empty(cls, intervals: int) -> "Binned":
+        return cls(*np.zeros((4, intervals)))
+
+    def scaled(self, factor: float) -> "Binned":
+        return replace(self, amount=self.amount * factor)
+
+    def whole(self, least_covered: float) -> Floats:
+        """The amount in the whole of each interval, or NaN where too little of it was measured."""
+        unknown = np.full(len(self.amount), np.nan)
+        return np.divide(self.amount, self.covered, out=unknown, where=self.covered >= least_covered)
+
+
+def onto(edges: Ints, readings: Readings, *, level: bool = False, since: int = 0) -> Binned:
+    """Share out one channel's readings by time. A level, such as persons, is averaged instead."""
+    readings = disjoint(readings, level=level)
+    start, end, widths = readings.start, readings.end, np.diff(edges)
+    inside = slice(np.searchsorted(end, edges[0], "right"), np.searchsorted(start, edges[-1]))
+    readings, start, end = readings[inside], start[inside], end[inside]
+    slot = np.maximum(np.searchsorted(edges, start, "right") - 1, 0)
+    overlap = readings.duration
+    if len(slot) and (start[0] < edges[0] or (end > edges[slot + 1]).any()):
+        spanned = np.minimum(np.searchsorted(edges, end), len(widths)) - slot
+        readings, slot = readings[np.repeat(np.arange(len(slot)), spanned)], ranges(slot, spanned)
+        overlap = np.minimum(readings.end, edges[slot + 1]) - np.maximum(readings.start, edges[slot])
+    widths = np.maximum(widths, 1)
+
+    def summed(weights: Floats | Ints) -> Floats:
+        sums: Floats = np.zeros(len(widths))
+        return sums + np.bincount(slot, weights, len(widths)) if weights.any() else sums
+
+    return Binned(
+        summed(readings.value * (overlap / (widths[slot] if level else readings.duration))),
+        summed(overlap) / widths,
+        summed(overlap * readings.estimated) / widths,
+        summed(overlap * (readings.duration > COARSE)) / widths,
+        since,
+    )
+
+
+def disjoint(readings: Readings, *, level: bool = False) -> Readings:
+    """Where readings of different lengths overlap, the actual, then later revised, then finer one counts.
+
+    The other keeps its share of whatever time is left to it.
+    """
+    start, end = readings.start, readings.end
+    if (start[1:] >= end[:-1]).all():
+        return readings
+    cuts = np.union1d(start, end)
+    first, last = np.searchsorted(cuts, start), np.searchsorted(cuts, end)
+    best_last = np.lexsort((-readings.duration, readings.revised_at, ~readings.estimated))
+    lengths = (last - first)[best_last]
+    winner = np.full(len(cuts) - 1, -1)
+    np.maximum.at(winner, ranges(first[best_last], lengths), np.repeat(np.arange(len(readings)), lengths))
+    piece = np.flatnonzero(winner >= 0)
+    won, duration = readings[best_last[winner[piece]]], np.diff(cuts)[piece]
+    value = won.value if level else won.value * (duration / won.duration)
+    return replace(won, start=cuts[piece], duration=duration, value=value)
+
+
+def total(edges: Ints, channels: Sequence[Binned]) -> Binned:
+    """The sum of like channels. Tariff registers take turns, so one's silence is then no gap."""
+    meters: list[Binned] = []
+    for channel in channels:
+        for index, meter in enumerate(meters):
+            both = np.maximum(meter.covered + channel.covered - 1, 0).sum()
+            if both <= TURN_TAKING_OVERLAP * min(meter.covered.sum(), channel.covered.sum()):
+                meters[index] = _combined([meter, channel], np.minimum(meter.covered + channel.covered, 1))
+                break
+        else:
+            meters.append(channel)
+    return together(edges, meters)
+
+
+def together(edges: Ints, meters: Sequence[Binned]) -> Binned:
+    """The sum of meters that run side by side. It is only as complete as the worst one in service."""
+    if len(meters) < 2:
+        return meters[0] if meters else Binned.empty(len(edges) - 1)
+    covered = np.max([meter.covered for meter in meters], axis=0)
+    for meter in meters:
+        if len(heard := np.flatnonzero(meter.covered)):
+            in_service = (edges[:-1] >= meter.since) & (edges[:-1] < edges[heard[-1] + 1] + RETIRED_AFTER)
+            covered = np.where(in_service, np.minimum(covered, meter.covered), covered)
+    return _combined(meters, covered)
+
+
+def _combined(parts: Sequence[Binned], covered: Floats) -> Binned:
+    return Binned(
+        np.sum([part.amount for part in parts], axis=0),
+        covered,
+        np.max([part.estimated for part in parts], axis=0),
+        np.max([part.coarse for part in parts], axis=0),
+        min(part.since for part in parts),
+    )

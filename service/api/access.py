@@ -1,0 +1,64 @@
+"""Who is calling. Every route under /v1 takes one of the callers below."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request, Security
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer, SecurityScopes
+
+from service.errors import Forbidden, Unauthenticated
+from service.jobs.runtime import Runtime
+from service.profiles.source import Source
+from service.store import keys, sites
+from service.store.database import Database
+from service.store.sites import Site
+
+bearer = HTTPBearer(auto_error=False, description="An API key from `loadlens keys create`.")
+
+
+@dataclass(frozen=True)
+class Caller:
+    runtime: Runtime
+    key: keys.Key
+
+    @property
+    def tenant_id(self) -> int:
+        return self.key.tenant_id
+
+    @property
+    def database(self) -> Database:
+        return self.runtime.database
+
+    @property
+    def source(self) -> Source:
+        return self.runtime.source(self.tenant_id)
+
+    def site(self, name: str) -> Site:
+        with self.database.read() as connection:
+            return sites.get(connection, self.tenant_id, name)
+
+
+def authenticate(
+    request: Request,
+    needed: SecurityScopes,
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)],
+) -> Caller:
+    runtime: Runtime = request.app.state.runtime
+    if credentials is None:
+        raise Unauthenticated("Send an API key in the header `Authorization: Bearer KEY`.")
+    with runtime.database.read() as connection:
+        key = keys.authenticate(connection, credentials.credentials)
+    if key is None:
+        raise Unauthenticated("This API key is unknown or revoked.")
+    if not any(map(key.allows, needed.scopes)):
+        raise Forbidden(f"This call needs a key with the scope {' or '.join(needed.scopes)}.")
+    return Caller(runtime, key)
+
+
+Reader = Annotated[Caller, Security(authenticate, scopes=["read"])]
+Ingester = Annotated[Caller, Security(authenticate, scopes=["ingest"])]
+Trainer = Annotated[Caller, Security(authenticate, scopes=["train"])]
+Dispatcher = Annotated[Caller, Security(authenticate, scopes=["dispatch"])]
+Admin = Annotated[Caller, Security(authenticate, scopes=["admin"])]
+# Whoever may start a job may follow it.
+JobWatcher = Annotated[Caller, Security(authenticate, scopes=["read", "train", "dispatch"])]

@@ -1,0 +1,86 @@
+"""The route that answers for one site or appliance, made from a kind's own query and answer."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field, create_model
+from starlette.background import BackgroundTask
+
+from service.api import problems
+from service.api.access import Caller, Reader
+from service.api.parameters import ApplianceName, SiteName
+from service.errors import NotFound, Refusal, Unavailable
+from service.jobs import refreshing
+from service.jobs.training import Label
+from service.profiles.answering import Answerer, Refreshed, to_body
+from service.profiles.kind import AnyKind, Scope, Subject
+
+
+class ModelChoice(BaseModel):
+    tag: Label | None = Field(None, description="Use the model that was trained for this tag.")
+    model_id: Label | None = Field(None, description="Use this version instead of the active one.")
+
+
+def answerer_for(caller: Caller, kind: AnyKind, choice: ModelChoice) -> Answerer:
+    tag = choice.tag if kind.scope == Scope.FLEET else None
+    return Answerer(kind, caller.source, caller.runtime.shelf, tag, choice.model_id)
+
+
+def subject_named(caller: Caller, site: str, appliance: str | None = None) -> Subject:
+    owner = caller.site(site)
+    if appliance is None:
+        return Subject(owner)
+    for candidate in caller.source.appliances([owner])[owner.id]:
+        if candidate.name == appliance:
+            return Subject(owner, candidate)
+    raise NotFound(f"Site {site!r} has no appliance {appliance!r}.")
+
+
+def add_answer_route(router: APIRouter, path: str, kind: AnyKind) -> None:
+    """Serve GET `path`, which holds {site} and, for a kind that is about appliances, {appliance}."""
+    asked = create_model(f"{kind.answer.__name__}Query", __base__=(kind.query, ModelChoice))
+
+    def for_site(caller: Reader, site: SiteName, query: Annotated[asked, Query()]) -> Response:
+        return _answer(caller, kind, subject_named(caller, site), query)
+
+    def for_appliance(
+        caller: Reader,
+        site: SiteName,
+        appliance: ApplianceName,
+        query: Annotated[asked, Query()],
+    ) -> Response:
+        return _answer(caller, kind, subject_named(caller, site, appliance), query)
+
+    router.add_api_route(
+        path,
+        for_appliance if kind.scope == Scope.APPLIANCE_TYPE else for_site,
+        response_model=kind.answer,
+        name=f"get_{path.rsplit('/', 1)[1].replace('-', '_')}",
+        description=kind.__doc__,
+    )
+
+
+def is_default(query: BaseModel) -> bool:
+    """Whether this is the question whose answer is stored."""
+    return query.model_dump(exclude_defaults=True).keys() <= {"tag"}
+
+
+def _answer(caller: Caller, kind: AnyKind, subject: Subject, query: Any) -> Response:
+    answerer, keeping = answerer_for(caller, kind, query), None
+    if is_default(query):
+        (current,) = answerer.current([subject])
+        body, refused = current.answer.body, current.answer.refused
+        keeping = BackgroundTask(_keep_if_free, caller, current) if current.is_new else None
+    else:
+        (answer,) = answerer.compute([subject], query)
+        body, refused = to_body(answer), isinstance(answer, Refusal)
+    if refused:
+        return problems.respond(Refusal(**orjson.loads(body)))
+    return Response(body, media_type="application/json", background=keeping)
+
+
+def _keep_if_free(caller: Caller, current: Refreshed) -> None:
+    with suppress(Unavailable):
+        refreshing.keep(caller.runtime, caller.tenant_id, [current], wait=False)

@@ -1,0 +1,63 @@
+"""Parameters that many routes share: ids in the path, and pages."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import unquote
+
+from fastapi import Depends, Path, Query
+from pydantic import BaseModel, BeforeValidator, Field
+
+from service.errors import InvalidInput
+from service.jobs.training import Label
+
+Name = Annotated[Label, BeforeValidator(unquote)]
+SiteName = Annotated[Name, Path(description="Your id for the site.", examples=["home-00000"])]
+ChannelName = Annotated[Name, Path(examples=["mains"])]
+ApplianceName = Annotated[Name, Path(examples=["washer"])]
+
+Item = TypeVar("Item")
+Row = TypeVar("Row")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last.")
+
+
+@dataclass(frozen=True)
+class Paging:
+    after: str | None  # the key of the last item on the page before
+    limit: int
+
+    @property
+    def fetch(self) -> int:
+        """One more than fits, to learn whether there is a next page."""
+        return self.limit + 1
+
+    def cut(self, rows: Sequence[Row], key: Callable[[Row], str]) -> tuple[Sequence[Row], str | None]:
+        """The rows that fit, and the next cursor."""
+        if len(rows) <= self.limit:
+            return rows, None
+        return rows[: self.limit], base64.urlsafe_b64encode(key(rows[self.limit - 1]).encode()).decode()
+
+    def page(self, rows: Sequence[Row], key: Callable[[Row], str], show: Callable[[Row], Any]) -> Page[Any]:
+        kept, cursor = self.cut(rows, key)
+        return Page(items=[show(row) for row in kept], next_cursor=cursor)
+
+
+async def _paging(
+    cursor: Annotated[str | None, Query(max_length=4000)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Paging:
+    try:
+        after = base64.b64decode(cursor, b"-_", validate=True).decode() if cursor else None
+    except ValueError:
+        after = "\0"
+    if after and "\0" in after:
+        raise InvalidInput("`cursor` must be the `next_cursor` of the page before.")
+    return Paging(after, limit)
+
+
+Paged = Annotated[Paging, Depends(_paging)]

@@ -1,0 +1,141 @@
+"""A site's channels and appliances. Both are created on first use; these calls say more about them."""
+
+from datetime import datetime, timedelta
+from typing import Literal, Self
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from service.analysis.clock import MILLISECOND, instant, moment_of
+from service.analysis.readings import Role
+from service.api.access import Caller, Ingester, Reader
+from service.api.parameters import ApplianceName, ChannelName, Page, Paged, SiteName
+from service.errors import InvalidInput
+from service.jobs.training import Label
+from service.profiles.intake import new_channel
+from service.profiles.window import Bound
+from service.store import appliances, channels, sites
+from service.store.appliances import Appliance
+from service.store.channels import Feed
+from service.store.sites import Site
+
+router = APIRouter(tags=["Sites"])
+
+
+class ChannelFields(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"role": "import"}]})
+
+    role: Role = Field(
+        Role.OTHER, description="A site's import channels add up. Circuits and others never do."
+    )
+    share: float = Field(1, gt=0, le=1, description="How much of a shared meter belongs to this site.")
+
+
+class ChannelReply(BaseModel):
+    channel: str
+    role: Role
+    share: float
+    measure: Literal["interval", "register"] | None
+    unit: str | None
+    resolution: timedelta | None = Field(description="As last sent.")
+    start: datetime | None = Field(description="Of the first reading.")
+    end: datetime | None = Field(description="Of the last reading.")
+
+
+class Period(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    start: Bound
+    end: Bound | None = Field(None, description="Null while it is still observed.")
+
+
+class ApplianceFields(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"type": "washer"}]})
+
+    type: Label | None = Field(None, description="By default, its name.")
+    observed: list[Period] = Field([], max_length=1000, description="When a cycle would have been noticed.")
+
+
+class ApplianceReply(BaseModel):
+    appliance: str
+    type: str
+    observed: list[Period]
+
+    @classmethod
+    def of(cls, appliance: Appliance) -> Self:
+        moments = [
+            [None if edge is None else moment_of(edge) for edge in period] for period in appliance.observed
+        ]
+        observed = [Period.model_construct(start=start, end=end) for start, end in moments]  # type: ignore[arg-type]
+        return cls(appliance=appliance.name, type=appliance.type, observed=observed)
+
+
+def _channels(caller: Caller, site: Site) -> list[ChannelReply]:
+    own = caller.source.channels([site])[site.id]
+    extents = caller.source.extents(own)
+    return [
+        ChannelReply.model_validate(
+            {
+                "channel": channel.name,
+                **{name: getattr(channel, name) for name in ("role", "share", "measure", "unit")},
+                "resolution": channel.resolution and channel.resolution * MILLISECOND,
+                "start": moment_of(extents[channel.id][0]) if channel.id in extents else None,
+                "end": moment_of(extents[channel.id][1]) if channel.id in extents else None,
+            }
+        )
+        for channel in own
+    ]
+
+
+@router.get("/sites/{site}/channels")
+def list_channels(caller: Reader, site: SiteName, paging: Paged) -> Page[ChannelReply]:
+    later = [one for one in _channels(caller, caller.site(site)) if one.channel > (paging.after or "")]
+    return paging.page(later, lambda one: one.channel, lambda one: one)
+
+
+@router.put("/sites/{site}/channels/{channel}")
+def put_channel(
+    caller: Ingester, site: SiteName, channel: ChannelName, fields: ChannelFields
+) -> ChannelReply:
+    """Change the stated fields. A new channel's role otherwise follows from its name."""
+    owner = caller.site(site)
+    with caller.database.write() as connection:
+        channels.create(connection, [new_channel(owner.id, Feed.READINGS, channel)])
+        sites.touch(connection, [owner.id])
+        stored = next(
+            one for one in channels.of_sites(connection, [owner.id], [Feed.READINGS]) if one.name == channel
+        )
+        if stated := fields.model_dump(mode="json", exclude_unset=True):
+            channels.change(connection, [{"channel_id": stored.id, **stated}])
+    return next(one for one in _channels(caller, owner) if one.channel == channel)
+
+
+@router.get("/sites/{site}/appliances")
+def list_appliances(caller: Reader, site: SiteName, paging: Paged) -> Page[ApplianceReply]:
+    owner = caller.site(site)
+    later = [one for one in caller.source.appliances([owner])[owner.id] if one.name > (paging.after or "")]
+    return paging.page(later, lambda one: one.name, ApplianceReply.of)
+
+
+@router.put("/sites/{site}/appliances/{appliance}")
+def put_appliance(
+    caller: Ingester, site: SiteName, appliance: ApplianceName, fields: ApplianceFields
+) -> ApplianceReply:
+    """Change the stated fields."""
+    owner = caller.site(site)
+    observed = [
+        [instant(edge, owner.timezone) if edge else None for edge in (period.start, period.end)]
+        for period in fields.observed
+    ]
+    if any(end is not None and end <= (start or 0) for start, end in observed):
+        raise InvalidInput("Each observed period must end after it starts.")
+    values = {"type": fields.type or appliance, "observed": observed}
+    with caller.database.write() as connection:
+        appliances.describe(
+            connection, owner.id, appliance, {name: values[name] for name in fields.model_fields_set}
+        )
+        return next(
+            ApplianceReply.of(one)
+            for one in appliances.of_sites(connection, [owner.id])
+            if one.name == appliance
+        )

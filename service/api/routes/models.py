@@ -1,0 +1,146 @@
+"""Training models, reading their reports, and choosing which version answers."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field, ValidationError
+
+from service.api import problems
+from service.api.access import JobWatcher, Reader, Trainer
+from service.api.parameters import Name, Page, Paged
+from service.api.routes.jobs import JobReply, accept
+from service.errors import InvalidInput, NotFound
+from service.jobs import refreshing, training
+from service.jobs.training import Label, TrainingRequest
+from service.profiles.catalogue import all_kinds, kind_named
+from service.profiles.kind import Scope
+from service.profiles.window import Window
+from service.store import models
+from service.store.database import Connection
+from service.store.models import Version
+from service.store.sites import Site
+
+router = APIRouter(tags=["Models"])
+
+
+class KindReply(BaseModel):
+    kind: str
+    scope: Scope
+    description: str
+    training_days: int = Field(description="The length of the default training window.")
+    settings: dict[str, Any] = Field(description="The JSON Schema of its settings.")
+
+
+class ModelSummary(BaseModel):
+    id: str
+    kind: str
+    version: int
+    active: bool
+    site: str | None
+    tag: str | None
+    appliance_type: str | None
+    created_at: datetime
+    trained_until: datetime | None = Field(description="It saw no reading from this moment on.")
+    score: float | None = Field(description="Its quality on data that it did not see, from 0 to 1.")
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, version: Version, **more: Any) -> Self:
+        stated = {name: version.request[name] for name in ("site", "tag", "appliance_type")}
+        own = {name: getattr(version, name) for name in ModelSummary.model_fields.keys() - stated.keys()}
+        return cls(**own, **stated, **more)
+
+
+class ModelReply(ModelSummary):
+    libraries: dict[str, str]
+    report: dict[str, Any]
+
+
+class SiteDetails(BaseModel):
+    site: str
+    details: Any
+
+
+def _in_full(connection: Connection, version: Version) -> ModelReply:
+    (report,) = models.bulk(connection, version.id, "report")
+    return ModelReply.of(version, libraries=version.libraries, report=report)
+
+
+@router.get("/kinds")
+def list_kinds(_: JobWatcher) -> Page[KindReply]:
+    items = [
+        KindReply(
+            kind=kind.name,
+            scope=kind.scope,
+            description=kind.__doc__ or "",
+            training_days=kind.training_days,
+            settings=kind.settings.model_json_schema(),
+        )
+        for kind in all_kinds().values()
+    ]
+    return Page(items=items, next_cursor=None)
+
+
+@router.post("/models", status_code=202)
+def train_model(caller: Trainer, request: TrainingRequest, response: Response) -> JobReply:
+    """Start training. Without its `site` or `appliance_type`, a kind is trained for all that qualify."""
+    try:
+        kind_named(request.kind).settings.model_validate(request.settings)
+    except NotFound as unknown:
+        raise InvalidInput(unknown.detail) from None
+    except ValidationError as error:
+        raise problems.invalid(error.errors(), "settings") from None
+    Window(request.start, request.end).at(Site(0, ""), None)  # refuses bounds that no site could take
+    with caller.database.read() as connection:
+        new = training.job_for(connection, caller.tenant_id, request)
+    return accept(caller, new, response)
+
+
+@router.get("/models")
+def list_models(
+    caller: JobWatcher,
+    paging: Paged,
+    kind: Label | None = None,
+    site: Label | None = None,
+    tag: Label | None = None,
+    appliance_type: Label | None = None,
+    active: bool | None = None,
+) -> Page[ModelSummary]:
+    """Newest first, without their reports."""
+    stated = {"kind": kind, "scope": site or appliance_type or tag, "active": active}
+    equal: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
+    with caller.database.read() as connection:
+        found = models.find(connection, caller.tenant_id, before=paging.after, limit=paging.fetch, **equal)
+    return paging.page(found, lambda version: version.id, ModelSummary.of)
+
+
+@router.get("/models/{model_id}")
+def get_model(caller: Reader, model_id: Name) -> ModelReply:
+    with caller.database.read() as connection:
+        return _in_full(connection, models.get(connection, caller.tenant_id, model_id))
+
+
+@router.get("/models/{model_id}/sites")
+def list_model_sites(caller: Reader, model_id: Name, paging: Paged) -> Page[SiteDetails]:
+    """What a fleet model found for each site in its training, such as a place on its map."""
+    with caller.database.read() as connection:
+        models.get(connection, caller.tenant_id, model_id)
+        details = models.site_details(connection, model_id, after=paging.after, limit=paging.fetch)
+    return paging.page(list(details), str, lambda site: SiteDetails(site=site, details=details[site]))
+
+
+@router.post("/models/{model_id}/activate")
+def activate_model(caller: Trainer, model_id: Name) -> ModelReply:
+    """Promote a version, or roll back to it."""
+    with caller.database.write() as connection:
+        training.activate(connection, models.get(connection, caller.tenant_id, model_id))
+        reply = _in_full(connection, models.get(connection, caller.tenant_id, model_id))
+    caller.runtime.publish()
+    return reply
+
+
+@router.post("/refresh", status_code=202)
+def refresh_answers(caller: Trainer, response: Response, kind: Label | None = None) -> JobReply:
+    """Compute the stored answers of sites whose data has changed, so that exports need not."""
+    return accept(caller, refreshing.job_for(caller.tenant_id, kind and kind_named(kind).name), response)

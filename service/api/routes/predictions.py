@@ -1,0 +1,218 @@
+"""Answers for many sites at once: the nightly export, and batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+import polars as pl
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from service.analysis.clock import instant
+from service.api import problems
+from service.api.access import Caller, Reader
+from service.api.answers import ModelChoice, answerer_for
+from service.api.parameters import Name, Page, Paged, Paging
+from service.api.tables import AS_TABLE, TableType, table_response
+from service.errors import InvalidInput, NotFound, Refusal, TooLarge
+from service.ingest.options import ReadOptions
+from service.ingest.upload import read_cycles, read_readings
+from service.jobs import refreshing
+from service.jobs.training import Label
+from service.profiles.answering import Answerer, no_model, to_body
+from service.profiles.catalogue import kind_named, subjects_of
+from service.profiles.given import GivenSource
+from service.profiles.kind import AnyKind, Scope, Subject
+from service.profiles.window import Bound
+from service.store import models, sites
+from service.store.channels import Feed
+from service.store.database import to_json
+from service.store.sites import Selection
+
+router = APIRouter(tags=["Answers in bulk"])
+
+MAX_SITES = 10_000
+SITES_AT_ONCE = 1000
+COLUMN_TYPES = {"integer": pl.Int64, "number": pl.Float64, "boolean": pl.Boolean}
+
+Row = dict[str, Any]
+
+
+class Assignment(BaseModel):
+    """The fields of the kind's single-site answer, or the reason why there is none."""
+
+    model_config = ConfigDict(extra="allow")
+
+    site: str
+    code: str | None = None
+    reason: str | None = None
+
+
+class BatchRequest(ModelChoice):
+    """Other members, such as `start` and `end`, are those of the kind's single-site call."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra={"examples": [{"sites": ["home-00000"]}]})
+
+    sites: list[Label] | None = Field(None, max_length=MAX_SITES, description="Answer from stored readings.")
+    series: list[Any] | None = Field(None, description="Or from these, as for `POST /readings`. Not stored.")
+    rows: list[Any] | None = Field(
+        None, description="Or from these rows: readings, or cycles for `usage-classes`."
+    )
+    timezone: Label | None = Field(None, description="The zone of given sites that are not stored.")
+    unit: Label | None = Field(None, description="The unit of given readings that state none.")
+
+
+def _row(kind: AnyKind, site: str, appliance: str | None, body: bytes, refused: bool) -> Row:
+    content = orjson.loads(body)
+    identity = {"site": site} | ({"appliance": appliance} if kind.scope == Scope.APPLIANCE_TYPE else {})
+    if refused:
+        blank = dict.fromkeys(kind.answer.model_fields)
+        return blank | identity | {"code": content["code"], "reason": content["detail"]}
+    return content | identity | {"code": None, "reason": content.get("reason")}
+
+
+def _cursor_key(row: Row) -> str:
+    return f"{row['site']}\n{row.get('appliance') or ''}"
+
+
+def _assignments(
+    caller: Caller, answerer: Answerer, which: Selection, since: int | None, after: str | None, at_once: int
+) -> Iterator[list[Row]]:
+    """Rows in the order of site and appliance, in pieces. Outdated answers are refreshed on the way."""
+    kind, source = answerer.kind, answerer.source
+    last_site, _, last_appliance = (after or "").partition("\n")
+    found = source.sites(replace(which, names=[last_site])) if last_appliance else []
+    which = replace(which, after=last_site or None)
+    while True:
+        with caller.database.read() as connection:
+            following = sites.find(connection, caller.tenant_id, which, at_once)
+        subjects = [
+            subject
+            for subject in subjects_of(kind, source, [*found, *following], which.appliance_type)
+            if not (
+                subject.appliance
+                and subject.site.name == last_site
+                and subject.appliance.name <= last_appliance
+            )
+        ]
+        current = answerer.current(subjects)
+        refreshing.keep(caller.runtime, caller.tenant_id, current)
+        yield [
+            _row(kind, one.subject.site.name, one.answer.appliance, one.answer.body, one.answer.refused)
+            | {"changed_at": one.answer.changed_at}
+            for one in current
+            if since is None or instant(one.answer.changed_at) >= since
+        ]
+        if len(following) < at_once:
+            return
+        found, which = [], replace(which, after=following[-1].name)
+
+
+def _frame(kind: AnyKind, rows: Sequence[Row]) -> pl.DataFrame:
+    """A column for each field. Lists and objects become JSON text."""
+    fields = kind.answer.model_json_schema(mode="serialization")["properties"]
+    names = ["site", *["appliance"] * (kind.scope == Scope.APPLIANCE_TYPE), *fields, "code", "reason"]
+    columns = []
+    for name in dict.fromkeys(names):
+        schema = fields.get(name, {})
+        column_type = COLUMN_TYPES.get(schema.get("anyOf", [schema])[0].get("type"), pl.String)
+        values = [row.get(name) for row in rows]
+        if column_type == pl.String:
+            values = [one if one is None or isinstance(one, str) else to_json(one).decode() for one in values]
+        columns.append(pl.Series(name, values, column_type, strict=False))
+    changed: list[datetime] = [row["changed_at"] for row in rows]
+    return pl.DataFrame([*columns, pl.Series("changed_at", changed, pl.Datetime("us", "UTC"))])
+
+
+@router.get("/assignments", response_model=Page[Assignment], responses=AS_TABLE)
+def export_assignments(
+    caller: Reader,
+    paging: Paged,
+    table_type: TableType,
+    kind: Annotated[Label, Query(examples=["household-groups"])],
+    tag: Annotated[
+        Label | None, Query(description="Only this tag's sites, by its model if it has one.")
+    ] = None,
+    appliance_type: Label | None = None,
+    changed_since: Annotated[
+        Bound | None, Query(description="Only rows that differ from before then.")
+    ] = None,
+) -> Response:
+    """A row for each site, or appliance. JSON comes in pages; CSV and Parquet hold all rows."""
+    chosen = kind_named(kind)
+    with caller.database.read() as connection:
+        scopes = [tag or "", ""] if chosen.scope == Scope.FLEET else None
+        active = models.find(connection, caller.tenant_id, kind=kind, active=True, scopes=scopes, limit=2)
+    if not active:
+        raise no_model(chosen, tag or "")
+    answerer = answerer_for(
+        caller, chosen, ModelChoice(tag=tag if any(one.scope == tag for one in active) else None)
+    )
+    which = Selection(tag=tag, may_be=chosen.site_kind, appliance_type=appliance_type)
+    since = instant(changed_since) if changed_since else None
+    if table_type:
+        pieces = _assignments(caller, answerer, which, since, None, SITES_AT_ONCE)
+        return table_response((_frame(chosen, rows) for rows in pieces), table_type, kind)
+    at_once = SITES_AT_ONCE if since else paging.fetch
+    return _page(_assignments(caller, answerer, which, since, paging.after, at_once), paging)
+
+
+def _page(pieces: Iterator[list[Row]], paging: Paging) -> Response:
+    rows: list[Row] = []
+    for piece in pieces:
+        rows += piece
+        if len(rows) > paging.limit:
+            break
+    items, cursor = paging.cut(rows, _cursor_key)
+    return Response(to_json({"items": items, "next_cursor": cursor}), media_type="application/json")
+
+
+@router.post("/predictions/{kind}", response_model=Page[Assignment])
+def predict_many(
+    caller: Reader, kind: Annotated[Name, Path(examples=["household-groups"])], request: BatchRequest
+) -> Response:
+    """Answer for many sites at once, or for readings that are given here and not stored."""
+    chosen = kind_named(kind)
+    if [request.sites, request.series, request.rows].count(None) != 2:
+        raise InvalidInput("Give exactly one of `sites`, `series` and `rows`.")
+    answerer = answerer_for(caller, chosen, request)
+    try:
+        query = chosen.query.model_validate(request.model_extra)
+        options = ReadOptions.model_validate(
+            request.model_dump(include={"timezone", "unit"}, exclude_none=True)
+        )
+    except ValidationError as error:
+        raise problems.invalid(error.errors(), "body") from None
+    if request.sites is None:
+        given = GivenSource(
+            caller.database, caller.tenant_id, Feed.CYCLES if Feed.CYCLES in chosen.feeds else Feed.READINGS
+        )
+        read = read_cycles if given.feed == Feed.CYCLES else read_readings
+        body = request.model_dump_json(include={"series", "rows"}, exclude_none=True).encode()
+        found = given.hold(read(body, "application/json", options, given.known))
+        if len(found) > MAX_SITES:
+            raise TooLarge(f"One request may ask about up to {MAX_SITES:,} sites.")
+        answerer = replace(answerer, source=given)
+    else:
+        found = caller.source.sites(Selection(names=request.sites))
+    subjects: list[Subject] = subjects_of(chosen, answerer.source, found)
+    answers = answerer.compute(subjects, query)
+    if answers and all(isinstance(answer, Refusal) and answer.code == "no-model" for answer in answers):
+        raise answers[0]  # type: ignore[misc]
+    by_site: dict[str, list[Row]] = {name: [] for name in request.sites or [site.name for site in found]}
+    for (site, appliance), answer in zip(subjects, answers, strict=True):
+        row = _row(
+            chosen,
+            site.name,
+            appliance.name if appliance else None,
+            to_body(answer),
+            isinstance(answer, Refusal),
+        )
+        by_site[site.name].append(row)
+    unknown = to_body(NotFound("There is no such site, or it has no appliances."))
+    items = [
+        row for name, rows in by_site.items() for row in rows or [_row(chosen, name, None, unknown, True)]
+    ]
+    return Response(to_json({"items": items, "next_cursor": None}), media_type="application/json")

@@ -1,0 +1,114 @@
+"""Sites: describing, finding and erasing them."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field, ValidationError
+
+from service.api import problems
+from service.api.access import Admin, Caller, Ingester, Reader
+from service.api.parameters import Page, Paged, SiteName
+from service.api.site_schema import SiteFields, SiteReply, SiteRow
+from service.api.tables import Uploaded, takes_table
+from service.ingest.upload import read_sites
+from service.jobs.training import Label, refit_job
+from service.jobs.work import enqueue
+from service.profiles.intake import erased_among, erasure_digest
+from service.store import models, sites
+from service.store.sites import Selection
+
+router = APIRouter(tags=["Sites"])
+
+
+class SitesStored(BaseModel):
+    created: int
+    updated: int
+    erased_sites: list[str] = Field(description="Left out because they were erased. `PUT` brings one back.")
+
+
+class SitePage(Page[SiteReply]):
+    total: int | None = Field(description="How many sites match. Given on the first page.")
+
+
+@router.get("/sites")
+def list_sites(
+    caller: Reader,
+    paging: Paged,
+    tag: Label | None = None,
+    kind: Literal["household", "office"] | None = None,
+    search: Annotated[Label | None, Query(description="Part of the id, in any case.")] = None,
+) -> SitePage:
+    which = Selection(tag=tag, kind=kind, search=search, after=paging.after)
+    with caller.database.read() as connection:
+        found, cursor = paging.cut(
+            sites.find(connection, caller.tenant_id, which, paging.fetch), lambda site: site.name
+        )
+        total = None if paging.after else sites.count(connection, caller.tenant_id, which)
+    return SitePage(items=[SiteReply.of(site) for site in found], next_cursor=cursor, total=total)
+
+
+@router.post(
+    "/sites",
+    openapi_extra=takes_table(
+        [{"site": "home-17", "timezone": "Europe/Zurich", "kind": "household"}],
+        "site,timezone,kind,floor_area_m2\nhome-17,Europe/Zurich,household,95\n",
+    ),
+)
+def describe_sites(caller: Ingester, body: Uploaded) -> SitesStored:
+    """Create sites, or change their stated fields, from a list or a table. Other columns are attributes."""
+    described = {}
+    for number, row in enumerate(read_sites(body.content, body.content_type), 1):
+        try:
+            site = SiteRow.model_validate(row)
+        except ValidationError as error:
+            raise problems.invalid(error.errors(), f"row {number}") from None
+        described[site.site] = site.changes()
+    with caller.database.write() as connection:
+        erased = erased_among(connection, caller.runtime.shelf, caller.tenant_id, list(described))
+        kept = {name: described[name] for name in described.keys() - erased}
+        created = sites.describe(connection, caller.tenant_id, kept)
+    return SitesStored(created=created, updated=len(kept) - created, erased_sites=erased)
+
+
+@router.get("/sites/{site}")
+def get_site(caller: Reader, site: SiteName) -> SiteReply:
+    return SiteReply.of(caller.site(site))
+
+
+@router.put("/sites/{site}")
+def put_site(caller: Ingester, site: SiteName, fields: SiteFields) -> SiteReply:
+    """Create or replace a site. Its zone and its demand-response fields change only when they are stated."""
+    return _describe(caller, site, fields, replacing=True)
+
+
+@router.patch("/sites/{site}")
+def patch_site(caller: Ingester, site: SiteName, fields: SiteFields) -> SiteReply:
+    """Change the stated fields."""
+    return _describe(caller, site, fields, replacing=False)
+
+
+def _describe(caller: Caller, name: str, fields: SiteFields, *, replacing: bool) -> SiteReply:
+    with caller.database.write() as connection:
+        if replacing:
+            digest = erasure_digest(caller.runtime.shelf, caller.tenant_id, name)
+            sites.forget_erasure(connection, caller.tenant_id, digest)
+        else:
+            sites.get(connection, caller.tenant_id, name)
+        sites.describe(connection, caller.tenant_id, {name: fields.changes(replacing=replacing)})
+        return SiteReply.of(sites.get(connection, caller.tenant_id, name))
+
+
+@router.delete("/sites/{site}", status_code=204)
+def erase_site(caller: Admin, site: SiteName) -> Response:
+    """Erase a site and all that is derived from it. Later uploads leave it out, until a `PUT` asks for it."""
+    with caller.database.write() as connection:
+        erased = sites.get(connection, caller.tenant_id, site)
+        emptied = models.drop_samples(connection, erased.id)
+        sites.erase(
+            connection, caller.tenant_id, erased, erasure_digest(caller.runtime.shelf, caller.tenant_id, site)
+        )
+        enqueue(
+            connection, *(refit_job(connection, one) for one in emptied if one.active and not one.site_id)
+        )
+    caller.runtime.publish()
+    return Response(status_code=204)

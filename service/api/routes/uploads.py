@@ -1,0 +1,225 @@
+"""Data in, and the way to undo a wrong upload."""
+
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+import polars as pl
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from service.analysis.clock import instant, moment_of
+from service.api.access import Caller, Ingester
+from service.api.parameters import ApplianceName, SiteName
+from service.api.tables import Body, Uploaded, takes_table
+from service.errors import InvalidInput, NotFound
+from service.ingest.batch import Batch, KnownChannels, SignalBatch
+from service.ingest.options import ReadOptions
+from service.ingest.upload import read_cycles, read_power, read_readings, read_signals
+from service.jobs.training import Label
+from service.profiles.intake import Intake, remove
+from service.profiles.window import Bound
+from service.store.channels import APPLIANCE_FEEDS, Feed
+
+router = APIRouter(tags=["Data in"])
+
+READERS: dict[Feed, Callable[[bytes, str, ReadOptions, KnownChannels], Batch | SignalBatch]] = {
+    Feed.READINGS: read_readings,
+    Feed.POWER: read_power,
+    Feed.CYCLES: read_cycles,
+    Feed.SIGNALS: read_signals,
+}
+LARGE_BYTES = 4 * 2**20
+PREVIEW_ROWS = 20
+# Reading a file takes several times its size in memory, so large ones take turns.
+_large_uploads = threading.Semaphore(2)
+
+
+class UploadOptions(ReadOptions):
+    dry_run: bool = Field(False, description="Show how the body would be read, and store nothing.")
+
+
+class Preview(BaseModel):
+    readings: int
+    sites: int
+    channels: list[dict[str, Any]] = Field(description="The first few.")
+    rows: list[dict[str, Any]] = Field(description="The first few, in UTC and in the unit that is held.")
+
+
+class Stored(BaseModel):
+    inserted: int = 0
+    unchanged: int = 0
+    corrected: int = 0
+    missing: int = Field(0, description="Blank values. They are gaps, and erase nothing.")
+    flagged: int = Field(0, description="Error codes. They are kept, and left out of every sum and model.")
+    conflicts: int = Field(
+        0, description="Intervals that the request held more than once, with unequal values."
+    )
+    outranked: int = Field(
+        0, description="Of `unchanged`, those that lost to an actual or later revised value."
+    )
+    skipped_count: int = 0
+    skipped: list[dict[str, Any]] = Field([], description="The first rows that `on_error=skip` left out.")
+    erased_sites: list[str] = Field([], description="Left out because they were erased.")
+    read_as: dict[str, Any] = Field({}, description="How the body was understood.")
+    preview: Preview | None = Field(None, description="With `dry_run`.")
+
+
+class Range(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    start: Bound = Field(examples=["2020-01-01"])
+    end: Bound = Field(description="Exclusive.", examples=["2020-01-02"])
+
+
+class ChannelRange(Range):
+    channel: Label = Field(examples=["mains"])
+
+
+class Deleted(BaseModel):
+    deleted: int
+
+
+Options = Annotated[UploadOptions, Query()]
+
+
+def _take(caller: Caller, feed: Feed, body: Body, options: UploadOptions) -> Stored:
+    intake = Intake(caller.database, caller.runtime.shelf, caller.tenant_id, feed)
+    with _large_uploads if len(body.content) > LARGE_BYTES else nullcontext():
+        upload = READERS[feed](body.content, body.content_type, options, intake.known)
+        outcome = {"preview": _preview(upload)} if options.dry_run else intake.store(upload)
+    noted = {name: getattr(upload, name) for name in ("missing", "skipped", "skipped_count", "read_as")}
+    return Stored(**outcome, **noted)
+
+
+def _preview(upload: Batch | SignalBatch) -> Preview:
+    if isinstance(upload, SignalBatch):
+        count, rows = len(upload.signals), upload.signals.head(PREVIEW_ROWS).to_dicts()
+        for row in rows:
+            row.update({name: row[name] and moment_of(row[name]) for name in ("recorded_at", "received_at")})
+    else:
+        count, first = len(upload.readings), upload.readings[:PREVIEW_ROWS]
+        columns = (first.channel, first.start, first.end, first.value, first.estimated)
+        rows = [
+            {
+                "channel": channel,
+                "start": moment_of(start),
+                "end": moment_of(end),
+                "value": value,
+                "estimated": guess,
+            }
+            for channel, start, end, value, guess in zip(
+                *(column.tolist() for column in columns), strict=True
+            )
+        ]
+    named = upload.channels.select("site", "channel", "unit")
+    return Preview(
+        readings=count,
+        sites=upload.channels["site"].n_unique(),
+        channels=upload.channels.head(PREVIEW_ROWS)
+        .with_columns(pl.col("resolution").cast(pl.Int64).cast(pl.Duration("ms")))
+        .to_dicts(),
+        rows=[row | named.row(row["channel"], named=True) for row in rows],
+    )
+
+
+def _examples(header: str, row: str) -> dict[str, Any]:
+    return takes_table(
+        {"rows": [dict(zip(header.split(","), row.split(","), strict=True))]}, f"{header}\n{row}\n"
+    )
+
+
+@router.post(
+    "/readings",
+    openapi_extra=takes_table(
+        {
+            "series": [
+                {
+                    "site": "home-17",
+                    "channel": "mains",
+                    "start": "2024-03-01T00:00:00Z",
+                    "resolution": "PT30M",
+                    "unit": "kWh",
+                    "values": [0.21, 0.18, None, 0.25],
+                }
+            ]
+        },
+        "site,channel,timestamp,value,unit\n"
+        "home-17,mains,2024-03-01T00:00:00Z,0.21,kWh\nhome-17,mains,2024-03-01T00:30:00Z,0.18,kWh\n",
+    ),
+)
+def post_readings(caller: Ingester, body: Uploaded, options: Options) -> Stored:
+    """Store meter readings, whole or not at all. A re-send changes nothing, and a correction replaces."""
+    return _take(caller, Feed.READINGS, body, options)
+
+
+@router.post(
+    "/appliances/power",
+    openapi_extra=_examples("site,appliance,timestamp,value", "home-17,kettle,2024-03-01T07:00:00Z,2100"),
+)
+def post_power(caller: Ingester, body: Uploaded, options: Options) -> Stored:
+    """Store samples of appliances' power in W, at any rate."""
+    return _take(caller, Feed.POWER, body, options)
+
+
+@router.post(
+    "/appliances/signals",
+    openapi_extra=_examples(
+        "site,appliance,name,value,recorded_at,received_at",
+        "home-17,dryer,state,running,2024-03-01T07:00:00Z,2024-03-01T07:00:04Z",
+    ),
+)
+def post_signals(caller: Ingester, body: Uploaded, options: Options) -> Stored:
+    """Store what appliances report about themselves."""
+    return _take(caller, Feed.SIGNALS, body, options)
+
+
+@router.post(
+    "/appliances/cycles",
+    openapi_extra=_examples(
+        "site,appliance,start,end,energy_kwh", "home-17,washer,2024-03-01T07:00:00Z,2024-03-01T08:30:00Z,0.9"
+    ),
+)
+def post_cycles(caller: Ingester, body: Uploaded, options: Options) -> Stored:
+    """Store appliances' runs. A cycle is known by its start, so its end and its energy can be corrected."""
+    return _take(caller, Feed.CYCLES, body, options)
+
+
+def _delete(caller: Caller, site: str, feeds: tuple[Feed, ...], name: str, within: Range) -> Deleted:
+    owner = caller.site(site)
+    start, end = (instant(edge, owner.timezone) for edge in (within.start, within.end))
+    if end <= start:
+        raise InvalidInput("`end` must be after `start`. It is exclusive.")
+    named = [channel for channel in caller.source.channels([owner], *feeds)[owner.id] if channel.name == name]
+    if not named:
+        raise NotFound(f"Site {site!r} has sent no {' or '.join(feeds)} for {name!r}.")
+    with caller.database.write() as connection:
+        return Deleted(deleted=remove(connection, caller.tenant_id, owner, named, start, end))
+
+
+@router.delete("/sites/{site}/readings")
+def delete_readings(caller: Ingester, site: SiteName, within: Annotated[ChannelRange, Query()]) -> Deleted:
+    """Delete the readings of a channel that start in a range. An emptied channel forgets its unit."""
+    return _delete(caller, site, (Feed.READINGS,), within.channel, within)
+
+
+@router.delete("/sites/{site}/appliances/{appliance}")
+def delete_appliance_data(
+    caller: Ingester, site: SiteName, appliance: ApplianceName, within: Annotated[Range, Query()]
+) -> Deleted:
+    """Delete an appliance's power samples, signals and cycles in a range."""
+    return _delete(caller, site, APPLIANCE_FEEDS, appliance, within)
+
+
+def _route_deletion(feed: Feed) -> None:
+    @router.delete(f"/sites/{{site}}/appliances/{{appliance}}/{feed}", name=f"delete_{feed}")
+    def delete_feed(
+        caller: Ingester, site: SiteName, appliance: ApplianceName, within: Annotated[Range, Query()]
+    ) -> Deleted:
+        """Delete what came in through this one feed, in a range."""
+        return _delete(caller, site, (feed,), appliance, within)
+
+
+for appliance_feed in APPLIANCE_FEEDS:
+    _route_deletion(appliance_feed)

@@ -1,0 +1,28 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from service.cli import keys, remote, serving
+from service.errors import Refusal
+
+app = typer.Typer(
+    name="loadlens",
+    help="Meter and appliance readings in, consumer profiles out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serving.serve)
+app.command()(serving.worker)
+app.add_typer(keys.app, name="keys")
+app.command()(remote.train)
+app.command()(remote.export)
+
+
+def main() -> None:
+    try:
+        app()
+    except Refusal as refusal:
+        sys.exit(f"Error: {refusal.detail}")

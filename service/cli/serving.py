@@ -1,0 +1,87 @@
+"""`loadlens serve` and `loadlens worker`."""
+
+import os
+import signal
+import threading
+from typing import Annotated
+
+import typer
+
+from service import logs
+from service.cli.local import DataDir, settings_with
+from service.errors import InvalidInput
+
+CORES = os.cpu_count() or 1
+SHUTDOWN_SECONDS = 30  # for requests that are under way
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: int = 8000,
+    data_dir: DataDir = None,
+) -> None:
+    """Serve the API. Without LOADLENS_BROKER_URL, also run jobs in a child process."""
+    import uvicorn
+
+    from service.api.app import create_app
+    from service.jobs.runtime import Runtime
+    from service.jobs.supervisor import supervising
+    from service.jobs.sweeper import keep_sweeping
+    from service.store import keys
+
+    logs.configure()
+    settings = settings_with(data_dir)
+    runtime = Runtime.open(settings)
+    runtime.database.migrate()
+    secret = settings.api_key.get_secret_value() if settings.api_key else keys.generate()
+    with runtime.database.write() as connection:
+        is_first = keys.create_first(connection, secret)
+    if is_first and not settings.api_key:
+        print(f"Your admin key, shown only this once: {secret}", flush=True)
+    stopped = threading.Event()
+    threading.Thread(target=keep_sweeping, args=(runtime, stopped), daemon=True).start()
+    workers = [] if runtime.broker else [["workers.embedded"]]
+    with supervising(workers, {"LOADLENS_DATA_DIR": str(settings.data_dir.resolve())}):
+        print(f"Loadlens is starting at http://{host}:{port}", flush=True)
+        # Uvicorn sends itself the signal again once it has stopped. Without a handler, that would kill us.
+        signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+        uvicorn.run(
+            create_app(runtime),
+            host=host,
+            port=port,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+        stopped.set()
+
+
+def worker(
+    concurrency: Annotated[
+        int, typer.Option(min=1, help="Trainings at once.", show_default="one per core")
+    ] = CORES,
+    data_dir: DataDir = None,
+) -> None:
+    """Run jobs from the Celery broker, in one process for each training and one for dispatches."""
+    from service.jobs.broker import Lane
+    from service.jobs.runtime import Runtime
+    from service.jobs.supervisor import supervising
+
+    logs.configure()
+    settings = settings_with(data_dir)
+    if not settings.broker_url:
+        raise InvalidInput(
+            "Set LOADLENS_BROKER_URL. Without a broker, `loadlens serve` runs the jobs itself."
+        )
+    Runtime.open(settings)
+    stopped = threading.Event()
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: stopped.set())
+    lanes = [Lane.TRAINING] * concurrency + [Lane.DISPATCH]
+    # The processes share the cores, so each one's libraries must not take them all.
+    threads = str(max(1, CORES // concurrency))
+    limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+    environment = limits | {"LOADLENS_DATA_DIR": str(settings.data_dir.resolve())}
+    with supervising([["workers.celery_worker", lane] for lane in lanes], environment):
+        stopped.wait()

@@ -1,0 +1,124 @@
+"""A job from its claim to its end. Celery and the embedded worker both come through here."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from service.errors import Refusal, Unavailable
+from service.jobs.runtime import Runtime
+from service.jobs.table import JOBS
+from service.jobs.training import queue_refit
+from service.jobs.work import Done, FanOut, RetryLater, Superseded, Work, enqueue
+from service.profiles.shelf import NeedsRefit
+from service.store import jobs
+from service.store.database import Connection
+from service.store.jobs import Job
+
+HEARTBEAT_SECONDS = 1.0
+PAUSE_AFTER_OUTAGE = timedelta(seconds=2)
+
+log = logging.getLogger(__name__)
+
+
+def run(runtime: Runtime, job_id: str) -> None:
+    """Run a job if it is still there to be claimed."""
+    with runtime.database.write() as connection:
+        job = jobs.claim(connection, job_id, runtime.settings.job_lease)
+    if job is None:
+        return
+    work = Work(runtime, job, job.progress)
+    while True:
+        try:
+            _attempt(work)
+            break
+        except Unavailable:  # not even the failure could be recorded
+            time.sleep(PAUSE_AFTER_OUTAGE.total_seconds())
+    runtime.publish()
+
+
+def _attempt(work: Work) -> None:
+    job = work.job
+    try:
+        work.progress(0)
+        with _heartbeat(work):
+            outcome = JOBS[job.name](work)
+            with work.runtime.database.write() as connection:
+                _conclude(connection, job, outcome)
+        return
+    except Superseded:
+        return
+    except NeedsRefit as trouble:
+        queue_refit(work.runtime, trouble.version)
+        ending = _failed(trouble.detail, trouble.code)
+    except (RetryLater, Unavailable) as setback:
+        delay = setback.delay if isinstance(setback, RetryLater) else PAUSE_AFTER_OUTAGE
+        ending = jobs.queued_again(delay) | {"retries": job.retries + 1}
+    except Refusal as refusal:
+        ending = _failed(refusal.detail, refusal.code)
+    except Exception:
+        log.exception("Job %s (%s) failed", job.id, job.name)
+        ending = _failed("The job met an internal error. The worker's log has the details.", "internal-error")
+    with work.runtime.database.write() as connection:
+        _settle(connection, job, ending)
+
+
+def _conclude(connection: Connection, job: Job, outcome: Done | FanOut) -> None:
+    if isinstance(outcome, FanOut):
+        if jobs.change(connection, job, fanned_out=True, lease_until=None):
+            enqueue(connection, *outcome.children, parent_id=job.id)
+            jobs.wake_parent(connection, job.id)
+        return
+    values = {"progress": 1.0, "result": outcome.result, "model_id": outcome.model_id, "part": outcome.part}
+    if _settle(connection, job, jobs.ended("succeeded", **values)) and outcome.commit:
+        outcome.commit(connection)
+
+
+def _failed(detail: str, code: str) -> dict[str, Any]:
+    return jobs.ended("failed", error=detail, error_code=code)
+
+
+def _settle(connection: Connection, job: Job, ending: dict[str, Any]) -> bool:
+    """End a claim, if it still stands. The last child to end queues its parent's finish."""
+    jobs.lock_family(connection, job)
+    if not jobs.change(connection, job, **ending):
+        return False
+    if ending["status"] != "queued":
+        jobs.drop_parts(connection, job.id)
+        if job.parent_id:
+            jobs.wake_parent(connection, job.parent_id)
+    return True
+
+
+def recover(runtime: Runtime, lease_before: datetime | None) -> None:
+    """Retry the jobs of workers that died, and give up on one that keeps killing them."""
+    with runtime.database.read() as connection:
+        abandoned = jobs.abandoned(connection, lease_before)
+    for job in abandoned:
+        deaths = job.deaths + 1
+        ending = jobs.queued_again()
+        if deaths >= runtime.settings.job_attempts:
+            ending = _failed(f"Its worker died {deaths} times, perhaps for lack of memory.", "worker-lost")
+        with runtime.database.write() as connection:
+            _settle(connection, job, ending | {"deaths": deaths})
+
+
+@contextmanager
+def _heartbeat(work: Work) -> Iterator[None]:
+    stopped, runtime = threading.Event(), work.runtime
+
+    def beat() -> None:
+        while not stopped.wait(HEARTBEAT_SECONDS):
+            with suppress(Unavailable), runtime.database.write(wait=False) as connection:
+                jobs.extend(
+                    connection, work.job, datetime.now(UTC) + runtime.settings.job_lease, work.share_done
+                )
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()

@@ -1,0 +1,87 @@
+"""What a job's function is given, and the ways in which it can end."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from service.jobs.broker import Lane
+from service.jobs.runtime import Runtime
+from service.store import jobs
+from service.store.database import Connection
+from service.store.jobs import Job
+
+PROGRESS_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class NewJob:
+    name: str
+    tenant_id: int | None
+    payload: dict[str, Any] = field(default_factory=dict)
+    lane: Lane = Lane.TRAINING
+    site_id: int | None = None  # the job is erased with this site
+    once: str | None = None  # it is left out while an unfinished job has the same
+
+
+def enqueue(connection: Connection, *new: NewJob, parent_id: str | None = None) -> list[str]:
+    """Queue jobs in the caller's transaction. After the commit, call `Runtime.publish`."""
+    return jobs.add(connection, [asdict(job) | {"parent_id": parent_id} for job in new])
+
+
+@dataclass(frozen=True)
+class Done:
+    result: dict[str, Any] | None = None
+    model_id: str | None = None
+    part: bytes | None = None  # for the parent
+    # Runs in the transaction that ends the job, so not after a cancel or when another worker has taken over.
+    commit: Callable[[Connection], None] | None = None
+
+
+@dataclass(frozen=True)
+class FanOut:
+    """When all the children have ended, the function runs again with `job.fanned_out` set."""
+
+    children: Sequence[NewJob]
+
+
+class RetryLater(Exception):
+    """Queues the job again, with `job.retries` one higher."""
+
+    def __init__(self, delay: timedelta = timedelta(0)) -> None:
+        self.delay = delay
+
+
+class Superseded(Exception):
+    """The job was cancelled, or given to another worker."""
+
+
+@dataclass
+class Work:
+    runtime: Runtime
+    job: Job
+    share_done: float = 0.0
+    _checked_at: float = 0.0
+
+    @property
+    def tenant_id(self) -> int:
+        assert self.job.tenant_id is not None
+        return self.job.tenant_id
+
+    def progress(self, share_done: float) -> None:
+        """Note how far the work is, and stop it if it is no longer wanted."""
+        self.share_done = max(self.share_done, min(float(share_done), 1.0))
+        if time.monotonic() - self._checked_at > PROGRESS_SECONDS:
+            self._checked_at = time.monotonic()
+            with self.runtime.database.read() as connection:
+                if not jobs.is_held(connection, self.job):
+                    raise Superseded
+
+    def children(self) -> list[Job]:
+        with self.runtime.database.read() as connection:
+            return jobs.children(connection, self.job.id)
+
+
+def batches(site_ids: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [site_ids[first : first + size] for first in range(0, len(site_ids), size)]

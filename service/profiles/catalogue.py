@@ -1,0 +1,50 @@
+"""The model kinds, and the sites and appliances that each one is about."""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from service.errors import NotFound
+from service.profiles import kinds
+from service.profiles.kind import AnyKind, Scope, Subject
+from service.profiles.source import Source
+from service.store.sites import Selection, Site
+
+
+@cache
+def all_kinds() -> dict[str, AnyKind]:
+    modules = pkgutil.iter_modules(kinds.__path__, f"{kinds.__name__}.")
+    return {kind.name: kind for kind in (importlib.import_module(module.name).KIND for module in modules)}
+
+
+def kind_named(name: str) -> AnyKind:
+    if name not in all_kinds():
+        raise NotFound(f"There is no model kind {name!r}. The kinds are {', '.join(all_kinds())}.")
+    return all_kinds()[name]
+
+
+def eligible(kind: AnyKind, which: Selection) -> Selection:
+    return replace(which, may_be=kind.site_kind, feeds=kind.feeds)
+
+
+def subjects_of(
+    kind: AnyKind, source: Source, sites: Sequence[Site], appliance_type: str | None = None
+) -> list[Subject]:
+    if kind.scope != Scope.APPLIANCE_TYPE:
+        return [Subject(site) for site in sites]
+    appliances = source.appliances(sites)
+    return [
+        Subject(site, appliance)
+        for site in sites
+        for appliance in appliances[site.id]
+        if appliance_type in (None, appliance.type)
+    ]
+
+
+def scope_of(kind: AnyKind, subject: Subject, tag: str | None) -> str:
+    """Which of the kind's models answers for a subject."""
+    if subject.appliance:
+        return subject.appliance.type
+    return subject.site.name if kind.scope == Scope.SITE else tag or ""

@@ -1,0 +1,87 @@
+"""Statements about many rows at once: the places where the two SQL dialects differ."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    Table,
+    Text,
+    any_,
+    cast,
+    func,
+    literal,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from service.analysis.arrays import Ints
+from service.store.database import to_json
+
+POSTGRESQL_TYPES = {"INTEGER": "int4", "BIGINT": "int8", "DOUBLE": "float8", "BLOB": "bytea"}
+
+
+def _is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def _json(values: Any) -> ColumnElement[str]:
+    return literal(to_json(values).decode(), Text)
+
+
+def _number_array(values: Ints | Sequence[int]) -> ColumnElement[Any]:
+    # Written as text, which is many times faster than the driver's adapter for lists.
+    return cast(literal(f"{{{to_json(values)[1:-1].decode()}}}", Text), ARRAY(BigInteger))
+
+
+def among(connection: Connection, column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
+    """`column IN values` for any number of texts or whole numbers, as one parameter."""
+    if _is_sqlite(connection):
+        return column.in_(select(func.json_each(_json(values)).table_valued("value")))
+    if isinstance(column.type, Text):
+        return column == any_(literal(list(values), ARRAY(Text)))
+    return column == any_(_number_array(values))
+
+
+def number_table(connection: Connection, **columns: Ints) -> FromClause:
+    """Equally long arrays of whole numbers, as a table to join."""
+    if _is_sqlite(connection):
+        rows = func.json_each(_json(np.column_stack(list(columns.values())))).table_valued("value")
+        return select(
+            *(func.json_extract(rows.c.value, f"$[{at}]").label(name) for at, name in enumerate(columns))
+        ).subquery()
+    return func.unnest(*map(_number_array, columns.values())).table_valued(*columns).render_derived()
+
+
+def append(connection: Connection, table: Table, rows: Iterable[tuple[Any, ...]]) -> None:
+    """Add rows of plain values, in the order of the table's columns, by the database's fastest way."""
+    names = ", ".join(f'"{column.name}"' for column in table.c)
+    driver: Any = connection.connection.driver_connection
+    if _is_sqlite(connection):
+        marks = ", ".join("?" * len(table.c))
+        driver.executemany(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+        return
+    with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN BINARY") as copy:
+        copy.set_types(
+            [POSTGRESQL_TYPES.get(str(column.type), str(column.type).lower()) for column in table.c]
+        )
+        for row in rows:
+            copy.write_row(row)
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can be told what to do on a conflict."""
+    return sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
+
+
+def insert_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Add the rows that are not there yet. Give them in key order, so that two writers cannot deadlock."""
+    if rows:
+        # RETURNING makes SQLAlchemy send many rows in each statement.
+        statement = upsert(connection, table).on_conflict_do_nothing().returning(*table.primary_key)
+        connection.execute(statement, rows).all()

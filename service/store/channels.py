@@ -1,0 +1,88 @@
+"""Channels: the streams of values that a site sends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, bindparam, select, update
+
+from service.store.bulk import among, insert_new
+from service.store.tables import channels, sites
+
+
+class Feed(StrEnum):
+    """The endpoint that a channel's values come through. All but the first belong to appliances."""
+
+    READINGS = "readings"
+    POWER = "power"
+    CYCLES = "cycles"
+    SIGNALS = "signals"
+
+
+APPLIANCE_FEEDS = (Feed.POWER, Feed.CYCLES, Feed.SIGNALS)
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    id: int
+    site_id: int
+    feed: str
+    name: str
+    role: str
+    signed: bool = False  # net load, whose negative values are exports
+    share: float = 1.0  # how much of a shared meter is this site's
+    measure: str | None = None
+    unit: str | None = None
+    sent_unit: str | None = None
+    resolution: int | None = None
+    rollover: float | None = None
+
+
+# What the latest upload says of a channel.
+FORMAT = {
+    "measure": pl.String,
+    "unit": pl.String,
+    "sent_unit": pl.String,
+    "resolution": pl.Int64,
+    "rollover": pl.Float64,
+}
+
+
+def of_sites(connection: Connection, site_ids: Sequence[int], feeds: Sequence[str]) -> list[Channel]:
+    query = select(*(channels.c[column.name] for column in fields(Channel))).where(
+        among(connection, channels.c.site_id, site_ids), channels.c.feed.in_(feeds)
+    )
+    return sorted((Channel(*row) for row in connection.execute(query)), key=lambda channel: channel.name)
+
+
+def look_up(connection: Connection, tenant_id: int, feed: Feed, names: pl.DataFrame) -> pl.DataFrame:
+    """`site, channel` pairs with the site's id and zone and the channel's id and format, where known."""
+    query = (
+        select(
+            sites.c.name, sites.c.id, sites.c.timezone, channels.c.name, channels.c.id, *channels.c[*FORMAT]
+        )
+        .outerjoin_from(sites, channels, (channels.c.site_id == sites.c.id) & (channels.c.feed == feed))
+        .where(
+            sites.c.tenant_id == tenant_id, among(connection, sites.c.name, names["site"].unique().to_list())
+        )
+    )
+    of_site = {"site": pl.String, "site_id": pl.Int64, "timezone": pl.String}
+    of_channel = {"channel": pl.String, "channel_id": pl.Int64, **FORMAT}
+    known = pl.DataFrame(list(map(tuple, connection.execute(query))), of_site | of_channel, orient="row")
+    return (
+        names.select(pl.col("site", "channel").cast(pl.String))
+        .join(known.select(*of_site).unique("site"), on="site", how="left", maintain_order="left")
+        .join(known.select("site", *of_channel), on=["site", "channel"], how="left", maintain_order="left")
+    )
+
+
+def create(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    insert_new(connection, channels, sorted(rows, key=lambda row: (row["site_id"], row["name"])))
+
+
+def change(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    """Set the same fields of several channels, each named by its `channel_id`."""
+    if rows:
+        connection.execute(update(channels).where(channels.c.id == bindparam("channel_id")), rows)

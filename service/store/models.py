@@ -1,0 +1,126 @@
+"""Model versions: immutable, with one active for each kind and scope."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, insert, select, update
+
+from service.errors import NotFound
+from service.store.bulk import among, insert_new
+from service.store.keys import lock_tenant
+from service.store.tables import model_sites, models, sites
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """All of a model but its bulk: the report, the parameters and the estimator."""
+
+    id: str
+    tenant_id: int
+    site_id: int | None
+    kind: str
+    scope: str
+    version: int
+    active: bool
+    created_at: datetime
+    trained_until: datetime | None
+    request: dict[str, Any]
+    settings: dict[str, Any]
+    score: float | None
+    libraries: dict[str, str]
+    has_estimator: bool
+
+
+VERSIONS: Select[*tuple[Any, ...]] = select(
+    *(models.c[column.name] for column in fields(Version)[:-1]), models.c.estimator.is_not(None)
+)
+
+
+def find(
+    connection: Connection,
+    tenant_id: int,
+    *,
+    scopes: Sequence[str] | None = None,
+    trained_by: datetime | None = None,
+    before: str | None = None,
+    limit: int | None = None,
+    **equal: Any,
+) -> list[Version]:
+    """Newest first."""
+    query = VERSIONS.filter_by(tenant_id=tenant_id, **equal)
+    if scopes is not None:
+        query = query.where(among(connection, models.c.scope, scopes))
+    if trained_by:
+        query = query.where(models.c.trained_until <= trained_by)
+    if before:
+        query = query.where(models.c.id < before)
+    return [Version(*row) for row in connection.execute(query.order_by(models.c.id.desc()).limit(limit))]
+
+
+def get(connection: Connection, tenant_id: int, model_id: str) -> Version:
+    found = find(connection, tenant_id, id=model_id)
+    if not found:
+        raise NotFound(f"There is no model {model_id!r}.")
+    return found[0]
+
+
+def bulk(connection: Connection, model_id: str, *columns: str) -> tuple[Any, ...]:
+    row = connection.execute(select(*models.c[*columns]).where(models.c.id == model_id)).first()
+    if row is None:
+        raise NotFound(f"There is no model {model_id!r}.")
+    return tuple(row)
+
+
+def _siblings(tenant_id: int, kind: str, scope: str) -> ColumnElement[bool]:
+    return (models.c.tenant_id == tenant_id) & (models.c.kind == kind) & (models.c.scope == scope)
+
+
+def latest(connection: Connection, tenant_id: int, kind: str, scope: str) -> Version | None:
+    query = VERSIONS.where(_siblings(tenant_id, kind, scope)).order_by(models.c.version.desc())
+    row = connection.execute(query.limit(1)).first()
+    return Version(*row) if row else None
+
+
+def add(connection: Connection, row: dict[str, Any], site_details: dict[int, Any]) -> bool:
+    """Store a version. Says False, and stores nothing, if one of its sites has been erased."""
+    own = select(sites.c.id).where(among(connection, sites.c.id, list(site_details)))
+    if len(connection.execute(own.with_for_update(read=True, key_share=True)).all()) < len(site_details):
+        return False
+    connection.execute(insert(models).values(row))
+    rows = [{"model_id": row["id"], "site_id": site, "details": site_details[site]} for site in site_details]
+    insert_new(connection, model_sites, rows)
+    return True
+
+
+def activate(connection: Connection, version: Version) -> None:
+    lock_tenant(connection, version.tenant_id)
+    siblings = _siblings(version.tenant_id, version.kind, version.scope)
+    connection.execute(update(models).where(siblings, models.c.active).values(active=False))
+    connection.execute(update(models).where(models.c.id == version.id).values(active=True))
+
+
+def site_details(
+    connection: Connection,
+    model_id: str,
+    *,
+    site_ids: Sequence[int] | None = None,
+    after: str | None = None,
+    limit: int | None = None,
+) -> dict[str, Any]:
+    """What a model knows of each site, in the order of their names."""
+    query = select(sites.c.name, model_sites.c.details).join_from(model_sites, sites)
+    query = query.where(model_sites.c.model_id == model_id)
+    if site_ids is not None:
+        query = query.where(among(connection, sites.c.id, site_ids))
+    if after is not None:
+        query = query.where(sites.c.name > after)
+    return dict(connection.execute(query.order_by(sites.c.name).limit(limit)).all())
+
+
+def drop_samples(connection: Connection, site_id: int) -> list[Version]:
+    """Delete the estimators that hold samples of a site, and give the versions that lost one."""
+    trained_on = models.c.id.in_(select(model_sites.c.model_id).where(model_sites.c.site_id == site_id))
+    dropping = update(models).where(trained_on, models.c.holds_samples).values(estimator=None)
+    return [Version(*row) for row in connection.execute(dropping.returning(*VERSIONS.selected_columns))]

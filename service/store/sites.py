@@ -1,0 +1,217 @@
+"""Sites: the homes and offices of a tenant, and the version of each one's data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from datetime import date
+from typing import Any
+
+import numpy as np
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
+
+from service.analysis.arrays import Ints
+from service.errors import Conflict, NotFound
+from service.store.bulk import among, insert_new, number_table
+from service.store.tables import (
+    appliances,
+    blocks,
+    channels,
+    erased_sites,
+    signals,
+    site_states,
+    site_tags,
+    sites,
+    tail,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    id: int
+    name: str
+    timezone: str = "UTC"
+    kind: str | None = None
+    country: str | None = None
+    subdivision: str | None = None
+    tags: list[str] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    occupied_since: date | None = None
+    working_hours: Sequence[int] = (6, 21)
+    working_days: Sequence[int] = (1, 2, 3, 4, 5)  # Monday is 1
+    weather_site: str | None = None
+    opted_out: bool = False
+    max_events_per_month: int | None = None
+    ven_id: str | None = None
+    resource_id: str | None = None
+    data_version: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which of a tenant's sites are meant. Conditions that are given must all hold."""
+
+    ids: Sequence[int] | None = None
+    names: Sequence[str] | None = None
+    tag: str | None = None
+    kind: str | None = None
+    may_be: str | None = None  # of this kind, or of none stated
+    feeds: Sequence[str] | None = None  # has sent data through one of these
+    appliance_type: str | None = None
+    search: str | None = None
+    after: str | None = None  # in the order of names
+
+    def conditions(self, connection: Connection, tenant_id: int) -> list[ColumnElement[bool]]:
+        where = [sites.c.tenant_id == tenant_id]
+        if self.ids is not None:
+            where.append(among(connection, sites.c.id, self.ids))
+        if self.names is not None:
+            where.append(among(connection, sites.c.name, self.names))
+        if self.tag is not None:
+            where.append(exists().where(site_tags.c.site_id == sites.c.id, site_tags.c.tag == self.tag))
+        if self.kind is not None:
+            where.append(sites.c.kind == self.kind)
+        if self.may_be is not None:
+            where.append(func.coalesce(sites.c.kind, self.may_be) == self.may_be)
+        if self.feeds is not None:
+            where.append(exists().where(channels.c.site_id == sites.c.id, channels.c.feed.in_(self.feeds)))
+        if self.appliance_type is not None:
+            of_type = appliances.c.type == self.appliance_type
+            where.append(exists().where(appliances.c.site_id == sites.c.id, of_type))
+        if self.search:
+            where.append(sites.c.name.icontains(self.search, autoescape=True))
+        if self.after is not None:
+            where.append(sites.c.name > self.after)
+        return where
+
+
+SITE_COLUMNS = [*(sites.c[column.name] for column in fields(Site)[:-1]), site_states.c.data_version]
+ALL_SITES: Select[*tuple[Any, ...]] = select(*SITE_COLUMNS).join_from(sites, site_states)
+
+
+def find(connection: Connection, tenant_id: int, which: Selection, limit: int | None = None) -> list[Site]:
+    """Sites in the order of their names."""
+    query = ALL_SITES.where(*which.conditions(connection, tenant_id)).order_by(sites.c.name).limit(limit)
+    return [Site(*row) for row in connection.execute(query)]
+
+
+def find_ids(connection: Connection, tenant_id: int, which: Selection) -> list[int]:
+    query = select(sites.c.id).where(*which.conditions(connection, tenant_id)).order_by(sites.c.name)
+    return list(connection.scalars(query))
+
+
+def count(connection: Connection, tenant_id: int, which: Selection) -> int:
+    return connection.execute(
+        select(func.count()).where(*which.conditions(connection, tenant_id))
+    ).scalar_one()
+
+
+def get(connection: Connection, tenant_id: int, name: str) -> Site:
+    row = connection.execute(ALL_SITES.where(sites.c.tenant_id == tenant_id, sites.c.name == name)).first()
+    if row is None:
+        raise NotFound(f"There is no site {name!r}.")
+    return Site(*row)
+
+
+def create(connection: Connection, tenant_id: int, described: dict[str, dict[str, Any]]) -> dict[str, int]:
+    """Add the sites that are new, all with the same fields stated, and give every name's id."""
+    rows = [{"tenant_id": tenant_id, "name": name, **described[name]} for name in sorted(described)]
+    insert_new(connection, sites, rows)
+    named = Selection(names=list(described)).conditions(connection, tenant_id)
+    stateless = ~exists().where(site_states.c.site_id == sites.c.id)
+    connection.execute(
+        insert(site_states).from_select(["site_id"], select(sites.c.id).where(*named, stateless))
+    )
+    return dict(connection.execute(select(sites.c.name, sites.c.id).where(*named)).all())
+
+
+def describe(connection: Connection, tenant_id: int, described: dict[str, dict[str, Any]]) -> int:
+    """Create sites or change the stated fields, and say how many were new."""
+    named = Selection(names=list(described))
+    new = len(described) - count(connection, tenant_id, named)
+    create(connection, tenant_id, {name: {} for name in described})
+    query = ALL_SITES.where(*named.conditions(connection, tenant_id)).order_by(sites.c.id)
+    changes: dict[int, dict[str, Any]] = {}
+    for row in connection.execute(query.with_for_update(key_share=True, of=sites)):
+        stored = row._asdict()
+        if (wanted := stored | described[row.name]) != stored:
+            changes[row.id] = {name: wanted[name] for name in sites.c.keys() if name in wanted}  # noqa: SIM118
+    if changes:
+        rows = [{"changed": wanted.pop("id"), **wanted} for wanted in changes.values()]
+        connection.execute(update(sites).where(sites.c.id == bindparam("changed")), rows)
+        connection.execute(delete(site_tags).where(among(connection, site_tags.c.site_id, list(changes))))
+        tags = [{"tag": tag, "site_id": row["changed"]} for row in rows for tag in row["tags"]]
+        insert_new(connection, site_tags, tags)
+        touch(connection, list(changes))
+    return new
+
+
+def lock(connection: Connection, site_ids: Ints | Sequence[int]) -> Ints:
+    """Wait until nobody else writes to these sites. Gives [site, (id, data_version, latest_start)] by id.
+
+    Everyone locks in the order of ids, so writers cannot deadlock. Locking the data itself would not do:
+    a day that nobody has written yet has no row to lock.
+    """
+    query = select(site_states).where(among(connection, site_states.c.site_id, site_ids))
+    rows = connection.execute(query.order_by(site_states.c.site_id).with_for_update(key_share=True))
+    return np.array(list(map(tuple, rows)), np.int64).reshape(-1, 3)
+
+
+def lock_all(connection: Connection, site_ids: Ints) -> Ints:
+    """As `lock`, for distinct sites that must all still exist."""
+    states = lock(connection, site_ids)
+    if len(states) < len(site_ids):
+        raise Conflict("A site was erased while this request ran. Nothing was stored.", code="site-erased")
+    return states
+
+
+def advance(connection: Connection, site_ids: Ints, latest_start: Ints) -> None:
+    """Raise the data version of locked sites, which outdates their stored answers."""
+    changed = number_table(connection, site=site_ids, latest=latest_start)
+    connection.execute(
+        update(site_states)
+        .where(site_states.c.site_id == changed.c.site)
+        .values(data_version=site_states.c.data_version + 1, latest_start=changed.c.latest)
+    )
+
+
+def touch(connection: Connection, site_ids: Ints | Sequence[int]) -> None:
+    """Lock sites and raise their data version, for a change that adds no readings."""
+    states = lock(connection, site_ids)
+    advance(connection, states[:, 0], states[:, 2])
+
+
+def weather_users(connection: Connection, tenant_id: int, weather_sites: Sequence[str]) -> list[int]:
+    using = among(connection, sites.c.weather_site, weather_sites)
+    return list(connection.scalars(select(sites.c.id).where(sites.c.tenant_id == tenant_id, using)))
+
+
+def erase(connection: Connection, tenant_id: int, site: Site, digest: str) -> None:
+    connection.execute(select(sites.c.id).where(sites.c.id == site.id).with_for_update())
+    touch(connection, [site.id, *weather_users(connection, tenant_id, [site.name])])
+    own = connection.scalars(select(channels.c.id).where(channels.c.site_id == site.id)).all()
+    for table in (blocks, tail, signals):
+        connection.execute(delete(table).where(among(connection, table.c.channel_id, own)))
+    its_users = (sites.c.tenant_id == tenant_id, sites.c.weather_site == site.name)
+    connection.execute(update(sites).where(*its_users).values(weather_site=None))
+    connection.execute(delete(sites).where(sites.c.id == site.id))
+    insert_new(connection, erased_sites, [{"tenant_id": tenant_id, "digest": digest}])
+
+
+def erased_among(connection: Connection, tenant_id: int, digests: Sequence[str]) -> set[str]:
+    named = (erased_sites.c.tenant_id == tenant_id, among(connection, erased_sites.c.digest, digests))
+    return set(connection.scalars(select(erased_sites.c.digest).where(*named)))
+
+
+def forget_erasure(connection: Connection, tenant_id: int, digest: str) -> None:
+    named = (erased_sites.c.tenant_id == tenant_id, erased_sites.c.digest == digest)
+    connection.execute(delete(erased_sites).where(*named))

@@ -1,0 +1,300 @@
+"""The tables. A change here needs a migration."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "ix": "%(table_name)s_by_%(column_0_N_name)s",
+        "uq": "%(table_name)s_unique_%(column_0_N_name)s",
+        "fk": "%(table_name)s_%(column_0_name)s_fk",
+    }
+)
+
+
+class Instant(TypeDecorator[datetime]):
+    """A moment in UTC, which SQLite would otherwise hand back with no zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def owner(name: str, parent: str, *, nullable: bool = False, **options: Any) -> Column[Any]:
+    """A reference to the row that this one is deleted with."""
+    return Column(name, ForeignKey(f"{parent}.id", ondelete="CASCADE"), nullable=nullable, **options)
+
+
+def numbered(name: str, *parts: Any) -> Table:
+    """A table with ids that are never used twice."""
+    return Table(name, metadata, Column("id", Integer, primary_key=True), *parts, sqlite_autoincrement=True)
+
+
+def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
+
+
+tenants = numbered("tenants", required("name", Text, unique=True))
+
+api_keys = numbered(
+    "api_keys",
+    owner("tenant_id", "tenants"),
+    required("name", Text),
+    required("digest", Text, unique=True),
+    required("scopes", JSON),
+    required("created_at", Instant, default=now),
+    Column("revoked_at", Instant),
+)
+
+sites = numbered(
+    "sites",
+    owner("tenant_id", "tenants"),
+    required("name", Text),
+    required("timezone", Text, default="UTC"),
+    Column("kind", Text),
+    Column("country", Text),
+    Column("subdivision", Text),
+    required("tags", JSON, default=[]),
+    required("attributes", JSON, default={}),
+    Column("occupied_since", Date),
+    required("working_hours", JSON, default=[6, 21]),
+    required("working_days", JSON, default=[1, 2, 3, 4, 5]),
+    Column("weather_site", Text),
+    required("opted_out", Boolean, default=False),
+    Column("max_events_per_month", Integer),
+    Column("ven_id", Text),
+    Column("resource_id", Text),
+    UniqueConstraint("tenant_id", "name"),
+    partial("sites_by_weather_site", "tenant_id", "weather_site", where="weather_site IS NOT NULL"),
+)
+
+# Apart from `sites` because every upload locks and rewrites these rows, and narrow rows are cheap to rewrite.
+site_states = Table(
+    "site_states",
+    metadata,
+    owner("site_id", "sites", primary_key=True, autoincrement=False),
+    required("data_version", BigInteger, default=0),
+    # No stored reading starts later, so a live reading needs no search for one that it might replace.
+    required("latest_start", BigInteger, default=-1),
+)
+
+site_tags = Table(
+    "site_tags", metadata, key("tag", Text), owner("site_id", "sites", primary_key=True, index=True)
+)
+
+# Keyed digests of erased names, so that the next feed does not bring a site back.
+erased_sites = Table(
+    "erased_sites", metadata, owner("tenant_id", "tenants", primary_key=True), key("digest", Text)
+)
+
+channels = numbered(
+    "channels",
+    owner("site_id", "sites"),
+    required("feed", Text),  # for the three appliance feeds, `name` is the appliance's
+    required("name", Text),
+    required("role", Text),
+    required("signed", Boolean, default=False),
+    required("share", Double, default=1.0),
+    Column("measure", Text),
+    Column("unit", Text),
+    Column("sent_unit", Text),
+    Column("resolution", BigInteger),
+    Column("rollover", Double),
+    UniqueConstraint("site_id", "feed", "name"),
+)
+
+appliances = numbered(
+    "appliances",
+    owner("site_id", "sites"),
+    required("name", Text),
+    required("type", Text, index=True),
+    required("observed", JSON, default=[]),
+    UniqueConstraint("site_id", "name"),
+)
+
+appliance_types = Table(
+    "appliance_types",
+    metadata,
+    owner("tenant_id", "tenants", primary_key=True),
+    key("name", Text),
+    required("settings", JSON),
+)
+
+# `blocks`, `tail` and `signals` have no foreign key, since checking one costs more than the write.
+# The lock on the site's state keeps them whole. The packing is in blocks.py.
+blocks = Table(
+    "blocks",
+    metadata,
+    key("channel_id", Integer),
+    key("day", Integer),
+    required("first_start", BigInteger),
+    required("last_end", BigInteger),
+    required("size", Integer),
+    *(required(name, LargeBinary) for name in ("steps", "durations", "amounts", "estimated", "revised_at")),
+)
+
+tail = Table(
+    "tail",
+    metadata,
+    required("channel_id", Integer, index=True),
+    required("day", Integer),
+    required("start", BigInteger),
+    required("duration", BigInteger),
+    required("value", Double),
+    required("revised_at", BigInteger),
+    required("data_version", BigInteger),  # of two rows for one interval, the higher one stands
+    required("estimated", Boolean),
+)
+
+signals = Table(
+    "signals",
+    metadata,
+    key("channel_id", Integer),
+    key("recorded_at", BigInteger),
+    key("name", Text),
+    required("value", Text),
+    Column("received_at", BigInteger),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    key("id", Text),
+    owner("tenant_id", "tenants", nullable=True),
+    owner("site_id", "sites", nullable=True, index=True),
+    owner("parent_id", "jobs", nullable=True),
+    required("name", Text),
+    required("lane", Text),
+    required("payload", JSON),
+    required("status", Text, default="queued"),
+    required("progress", Double, default=0.0),
+    required("attempt", Integer, default=0),
+    required("deaths", Integer, default=0),
+    required("retries", Integer, default=0),
+    required("fanned_out", Boolean, default=False),
+    Column("once", Text),  # no two unfinished jobs share it
+    required("created_at", Instant, default=now),
+    required("run_after", Instant, default=now),
+    Column("published_at", Instant),
+    Column("lease_until", Instant),  # null while a running job waits for its children
+    Column("finished_at", Instant),
+    Column("model_id", Text),
+    Column("result", JSON),
+    Column("error", Text),
+    Column("error_code", Text),
+    Column("part", LargeBinary),  # what a child hands to its parent
+    Index(None, "status", "lane", "run_after"),
+    Index(None, "parent_id", "status"),
+    Index(None, "tenant_id", "id"),
+    partial("jobs_once", "once", where="finished_at IS NULL", unique=True),
+)
+
+schedules = Table("schedules", metadata, key("name", Text), required("last_run", Instant))
+
+models = Table(
+    "models",
+    metadata,
+    key("id", Text),
+    owner("tenant_id", "tenants"),
+    owner("site_id", "sites", nullable=True, index=True),
+    required("kind", Text),
+    required("scope", Text),  # the tag, appliance type or site; empty for the whole fleet
+    required("version", Integer),
+    required("active", Boolean, default=False),
+    required("created_at", Instant, default=now),
+    Column("trained_until", Instant),
+    required("request", JSON),
+    required("settings", JSON),
+    required("report", JSON),
+    Column("score", Double),
+    required("libraries", JSON),
+    required("parameters", LargeBinary),
+    required("parameters_signature", Text),
+    Column("estimator", LargeBinary),
+    Column("estimator_signature", Text),
+    required("holds_samples", Boolean),
+    UniqueConstraint("tenant_id", "kind", "scope", "version"),
+    partial("models_active", "tenant_id", "kind", "scope", where="active", unique=True),
+)
+
+# What a fleet model knows of one site, such as its place on a map, kept where erasing the site finds it.
+model_sites = Table(
+    "model_sites",
+    metadata,
+    owner("model_id", "models", primary_key=True),
+    owner("site_id", "sites", primary_key=True, index=True),
+    required("details", JSON),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    owner("site_id", "sites", primary_key=True),
+    key("kind", Text),
+    key("scope", Text),
+    key("appliance", Text),  # empty for an answer about the site
+    required("model_id", Text),
+    required("data_version", BigInteger),
+    required("changed_at", Instant),
+    required("refused", Boolean),
+    Column("assignment", Text),
+    required("body", LargeBinary),
+)
+
+events = numbered(
+    "events",
+    owner("tenant_id", "tenants"),
+    required("name", Text),
+    required("start", BigInteger),
+    required("duration", BigInteger),
+    required("status", Text),
+    required("details", JSON, default={}),
+    UniqueConstraint("tenant_id", "name"),
+)
+
+event_sites = Table(
+    "event_sites",
+    metadata,
+    owner("event_id", "events", primary_key=True),
+    owner("site_id", "sites", primary_key=True, index=True),
+    required("control", Boolean),
+)

@@ -1,0 +1,202 @@
+"""Real processes on loopback, for tests and benchmarks: Loadlens itself, PostgreSQL and Redis."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import psycopg
+
+from service.cli.client import Client
+from service.store import keys
+from service.store.database import Database
+
+ROOT = Path(__file__).resolve().parents[1]
+LOADLENS = [sys.executable, "-m", "service.cli"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=90, errors=()):
+    """The first true result of `check`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+        except errors:
+            if time.monotonic() > deadline:
+                raise
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+def program(name):
+    """Debian keeps PostgreSQL's server programs off the PATH."""
+    return next(
+        map(str, sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), reverse=True)), shutil.which(name)
+    )
+
+
+class Process:
+    """A program that can be stopped and started again. As a context, it runs."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command, log, **options):
+        self.command, self.log, self.options = command, Path(log), options
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **self.options)
+        try:
+            eventually(self._ready_or_dead, errors=(OSError, httpx.TransportError, psycopg.OperationalError))
+        except BaseException:
+            self.stop(signal.SIGKILL)
+            raise
+        return self
+
+    def _ready_or_dead(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return self.is_ready()
+
+    def is_ready(self):
+        return True
+
+    def stop(self, with_signal=None):
+        self.process.send_signal(with_signal or self.stop_signal)
+        return self.process.wait(60)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class Postgres(Process):
+    stop_signal = signal.SIGINT
+
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="loadlens-postgres-")), free_port()
+        options = {"cwd": self.folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(self.folder, "nobody")
+            options["user"] = "nobody"
+        self.password = secrets.token_hex(8)
+        (self.folder / "password").write_text(self.password)
+        setup = [
+            "-D",
+            "data",
+            "-U",
+            "loadlens",
+            "-E",
+            "UTF8",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "--no-sync",
+        ]
+        subprocess.run([program("initdb"), *setup], check=True, capture_output=True, **options)
+        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        super().__init__(command, self.folder / "log", **options)
+
+    def url(self, database="postgres"):
+        return f"postgresql://loadlens:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def is_ready(self):
+        psycopg.connect(self.url()).close()
+        return True
+
+    def new_database(self):
+        name = f"loadlens_{secrets.token_hex(4)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+class Redis(Process):
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        super().__init__(command, Path(folder) / "redis.log", cwd=folder)
+
+    def is_ready(self):
+        socket.create_connection(("127.0.0.1", self.port)).close()
+        return True
+
+
+class Service(Process):
+    """`loadlens serve`. Settings are named as in `Settings`."""
+
+    def __init__(self, folder, **settings):
+        self.folder, port = Path(folder), free_port()
+        self.url, self.key = f"http://127.0.0.1:{port}", keys.generate()
+        self.settings = {"data_dir": self.folder / "data", "api_key": self.key, **settings}
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("LOADLENS_")
+        }
+        self.environment |= {f"LOADLENS_{name.upper()}": str(value) for name, value in self.settings.items()}
+        self.environment |= {"LOADLENS_URL": self.url, "PYTHONPATH": str(ROOT)}
+        super().__init__(
+            [*LOADLENS, "serve", "--port", str(port)], self.folder / "serve.log", env=self.environment
+        )
+        self.database = Database(settings.get("database_url") or self.settings["data_dir"] / "loadlens.db")
+
+    def is_ready(self):
+        return httpx.get(f"{self.url}/readyz").is_success
+
+    def worker(self, concurrency=1):
+        command = [*LOADLENS, "worker", "--concurrency", str(concurrency)]
+        return Process(command, self.folder / "worker.log", env=self.environment)
+
+    def client(self, scopes=("admin",), tenant=None):
+        """A client with a new key. By default its tenant is new too, so it sees nobody else's data."""
+        secret, tenant = keys.generate(), tenant or secrets.token_hex(6)
+        with self.database.write() as connection:
+            keys.create(connection, tenant, "test", scopes, secret)
+        client = Client(self.url, secret)
+        client.key, client.tenant, client.service = secret, tenant, self
+        return client
+
+    def cli(self, *arguments, key=None, **options):
+        environment = self.environment | {"LOADLENS_API_KEY": key or self.key}
+        command = [*LOADLENS, *map(str, arguments)]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+
+    def __exit__(self, *_):
+        self.database.engine.dispose()
+        self.stop()
+
+
+@contextmanager
+def cluster(folder, postgres, workers=1, **settings):
+    """The API and Celery workers, on a new database and a Redis of their own."""
+    with ExitStack() as running:
+        redis = running.enter_context(Redis(folder))
+        shared = {
+            "database_url": postgres.new_database(),
+            "broker_url": redis.url,
+            "secret_key": secrets.token_hex(),
+        }
+        service = Service(folder, **shared, **settings)
+        service.redis = redis
+        service.workers = [running.enter_context(service.worker()) for _ in range(workers)]
+        yield running.enter_context(service)
