@@ -1,0 +1,10 @@
+"""Run the named benchmarks, or all of them. Each is a module here with a `main`."""
+
+import subprocess
+import sys
+
+ALL = ("ingest", "formats", "households", "appliances", "offices", "demand_response", "interfaces", "console")
+
+for name in sys.argv[1:] or ALL:
+    print(f"\n## {name}", flush=True)
+    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)
