@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Depends, Path, Query
@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from service.errors import InvalidInput
 from service.jobs.training import Label
+from service.store.sites import Selection
 
 Name = Annotated[Label, BeforeValidator(unquote)]
 SiteName = Annotated[Name, Path(description="Your id for the site.", examples=["home-00000"])]
@@ -61,3 +62,15 @@ async def _paging(
 
 
 Paged = Annotated[Paging, Depends(_paging)]
+
+
+async def _sites_wanted(
+    paging: Paged,
+    tag: Label | None = None,
+    kind: Literal["household", "office"] | None = None,
+    search: Annotated[Label | None, Query(description="Part of the id, in any case.")] = None,
+) -> Selection:
+    return Selection(tag=tag, kind=kind, search=search, after=paging.after)
+
+
+SitesWanted = Annotated[Selection, Depends(_sites_wanted)]

@@ -1,21 +1,19 @@
 """Sites: describing, finding and erasing them."""
 
-from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, ValidationError
 
 from service.api import problems
 from service.api.access import Admin, Caller, Ingester, Reader
-from service.api.parameters import Page, Paged, SiteName
+from service.api.parameters import Page, Paged, SiteName, SitesWanted
 from service.api.site_schema import SiteFields, SiteReply, SiteRow
 from service.api.tables import Uploaded, takes_table
 from service.ingest.upload import read_sites
-from service.jobs.training import Label, refit_job
+from service.jobs.training import refit_job
 from service.jobs.work import enqueue
 from service.profiles.intake import erased_among, erasure_digest
 from service.store import models, sites
-from service.store.sites import Selection
 
 router = APIRouter(tags=["Sites"])
 
@@ -31,14 +29,7 @@ class SitePage(Page[SiteReply]):
 
 
 @router.get("/sites")
-def list_sites(
-    caller: Reader,
-    paging: Paged,
-    tag: Label | None = None,
-    kind: Literal["household", "office"] | None = None,
-    search: Annotated[Label | None, Query(description="Part of the id, in any case.")] = None,
-) -> SitePage:
-    which = Selection(tag=tag, kind=kind, search=search, after=paging.after)
+def list_sites(caller: Reader, paging: Paged, which: SitesWanted) -> SitePage:
     with caller.database.read() as connection:
         found, cursor = paging.cut(
             sites.find(connection, caller.tenant_id, which, paging.fetch), lambda site: site.name

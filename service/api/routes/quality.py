@@ -1,0 +1,36 @@
+"""The quality of the data, and what it is ready for."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from service.api.access import Reader
+from service.api.parameters import Page, Paged, SiteName, SitesWanted
+from service.profiles.readiness import SiteQuality, assess
+from service.profiles.window import Bound, Window, WindowQuery
+from service.store import sites
+
+router = APIRouter(tags=["Data out"])
+
+SITE_DAYS = 366
+FLEET_DAYS = 90
+
+
+@router.get("/sites/{site}/quality")
+def get_quality(caller: Reader, site: SiteName, query: Annotated[WindowQuery, Query()]) -> SiteQuality:
+    """Coverage, faults and readiness. By default, of the site's last year of data."""
+    return assess(caller.source, [caller.site(site)], query.window(SITE_DAYS))[0]
+
+
+@router.get("/quality")
+def list_quality(
+    caller: Reader, paging: Paged, which: SitesWanted, start: Bound | None = None, end: Bound | None = None
+) -> Page[SiteQuality]:
+    """The same for each site of the fleet. By default, of its last 90 days of data."""
+    with caller.database.read() as connection:
+        found, cursor = paging.cut(
+            sites.find(connection, caller.tenant_id, which, paging.fetch), lambda site: site.name
+        )
+    return Page(
+        items=assess(caller.source, found, Window(start, end, FLEET_DAYS), listed=0), next_cursor=cursor
+    )
