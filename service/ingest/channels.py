@@ -69,6 +69,15 @@ def _one_spelling(column: Column) -> Column:
     )
 
 
+def renames_only_site(tidy: Tidy, options: ReadOptions) -> bool:
+    """An export names its meter by the market's id, which the parameter `site` replaces. A `site` column stays."""
+    return (
+        bool(options.site)
+        and not options.site_column
+        and roles.words_of(tidy.read_as.get("site", "site")) != "site"
+    )
+
+
 @dataclass
 class Channels:
     stored: pl.DataFrame  # a row per channel, as `KnownChannels` gives it
@@ -78,8 +87,7 @@ class Channels:
     @classmethod
     def of(cls, tidy: Tidy, options: ReadOptions, known: KnownChannels, appliances: bool) -> "Channels":
         site = names(tidy, "site", "site", options.site)
-        exported_id = roles.words_of(tidy.read_as.get("site", "site")) != "site" and not options.site_column
-        if options.site and exported_id and len(factorise(site.codes)[0]) == 1:
+        if renames_only_site(tidy, options) and len(factorise(site.codes)[0]) == 1:
             site = Column.constant(options.site, len(tidy))
         default = options.appliance or options.channel if appliances else options.channel or "mains"
         channel = _one_spelling(names(tidy, "channel", "appliance" if appliances else "channel", default))
@@ -166,8 +174,8 @@ def _requested_units(channels: Channels, options: ReadOptions, fixed: str | None
         own = None if fixed else roles.own_unit(name)
         fits = general and (not own or general.held == own)
         given.append(by_name.get(roles.words_of(name)) or (options.unit if fits else fixed))
-        # Degrees may be Celsius or Fahrenheit, unless the request speaks for other channels only.
-        implied.append(own if own != "degC" or general else None)
+        # Water and temperature each come in several units, which are not guessed.
+        implied.append(None if own in ("m3", "degC") else own)
     per_channel = (
         pl.Series(units, dtype=pl.String).gather(channels.name.codes) for units in (given, implied)
     )
@@ -197,13 +205,22 @@ def find_units(
 
     def cause(entry: int) -> str:
         if column.labels[int(column.codes[entry])] is None:
-            return f"no unit is known for {channels.title(entry)}; add the parameter unit, such as unit=kWh"
+            return (
+                f"no unit is known for {channels.title(entry)}; add unit=UNIT or channel_units=CHANNEL=UNIT"
+            )
         return f"the unit {column.quoted(entry)} is not one such as {fixed or _EXAMPLES}"
 
     if None in units:
         tidy.reject(column.spread(np.array([unit is None for unit in units])) & present, cause)
     distinct = list(dict.fromkeys(filter(None, units))) or [Unit("1", "1")]
     codes = column.spread(np.array([distinct.index(unit) if unit else 0 for unit in units], np.intp))
+    if (persons := unit_named("persons")) in distinct:
+        # People through a door add up over time, unlike people present.
+        door = channels.name.spread(
+            np.array([roles.own_unit(name) == "count" for name in channels.name.labels])
+        )
+        codes = np.where(channels.each(door) & (codes == distinct.index(persons)), len(distinct), codes)
+        distinct.append(Unit("count", "count"))
     of_channel = np.zeros(len(channels), np.intp)
     if len(distinct) > 1:
         sound = present & ~tidy.faulty

@@ -27,13 +27,17 @@ def _plain(text: pl.Series) -> pl.Series:
     )
 
 
-def _decimal_mark(text: pl.Series, separator: str | None) -> DecimalMark:
-    """The mark that most numbers need. `1,234` and `1.234` fit both, and settle nothing."""
+def evident_mark(cells: pl.Series) -> DecimalMark | None:
+    """The decimal mark that most numbers need. `1,234` and `1.234` fit both, and settle nothing."""
+    text = _plain(cells.cast(pl.String).unique())
     point, comma = (text.str.contains(pattern) for pattern in _SPELLING.values())
     for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
-    if for_point or for_comma:
-        return "point" if for_point >= for_comma else "comma"
-    commas, points = (text.filter(point & text.str.contains(mark, literal=True)) for mark in ",.")
+    return None if not (for_point or for_comma) else "point" if for_point >= for_comma else "comma"
+
+
+def _usual_mark(text: pl.Series, separator: str | None) -> DecimalMark:
+    numbers = text.filter(text.str.contains(_SPELLING["point"]))
+    commas, points = (numbers.filter(numbers.str.contains(mark, literal=True)) for mark in ",.")
     # Beside whole hundreds, three digits after the mark may well be thousands.
     hundreds = text.str.contains(r"^\d{3}$").any()
     if not len(commas) and not (len(points) and hundreds and separator == ";"):
@@ -63,7 +67,7 @@ def parse_numbers(
             return values.to_numpy(), sound, None
     column = Column.of(cells)
     text = _plain(column.labels.fill_null(""))
-    mark = mark or _decimal_mark(text, separator)
+    mark = mark or evident_mark(text) or _usual_mark(text, separator)
     bare = text.str.replace_all("[, ']" if mark == "point" else "[. ']", "").str.replace(",", ".")
     values = bare.cast(pl.Float64, strict=False).set(~text.str.contains(_SPELLING[mark]), None)
     unreadable = values.is_null() & ~text.is_in(GAP_WORDS)

@@ -58,6 +58,7 @@ _OWN_UNITS = {
     "count": any_word("entries exits"),
     "degC": any_word("temperature temp"),
     "V": any_word("voltage"),
+    "m3": any_word(r"^(cold_)?water(_meter|_use|_usage|_consumption)?(_\d+)?$"),
 }
 
 

@@ -27,12 +27,12 @@ def unfold(table: Table, layout: Layout, subject: Subject, options: ReadOptions)
     columns = {name: Column.of(table.column(position)) for name, position in layout.fields.items()}
     rows = table.rows
     if source := columns.pop("source_row", None):
-        rows = source.cells().cast(pl.String).cast(pl.Int32, strict=False).fill_null(0).to_numpy()
+        rows = source.cells().cast(pl.String).cast(pl.UInt32, strict=False).fill_null(0).to_numpy()
     if "quality" in columns:
         columns["quality"] = flags_as_quality(columns["quality"], layout.headers[layout.fields["quality"]])
     width = max(len(layout.values), 1)
     require_at_most(len(rows) * width, MAX_ROWS, "readings")
-    cells = _values(table, layout)
+    cells = value_cells(table, layout)
     overlong = table.overlong
     if width > 1:
         row = np.repeat(np.arange(len(rows)), width)
@@ -98,7 +98,7 @@ def empty_rows(cells: pl.DataFrame) -> Mask:
     return empty
 
 
-def _values(table: Table, layout: Layout) -> pl.Series:
+def value_cells(table: Table, layout: Layout) -> pl.Series:
     """Row by row, which keeps a day's values in time order."""
     columns = [table.column(position) for position in layout.values]
     if any(column.dtype.is_nested() or column.dtype.is_temporal() for column in columns):

@@ -58,6 +58,8 @@ class Column:
         if cells.null_count() == len(cells):
             return cls.constant(None, len(cells))
         if cells.dtype == pl.String:
+            if cells[0] == cells[-1] and not cells.has_nulls() and (cells == cells[0]).all():
+                return cls.constant(cells[0], len(cells))
             if len(cells) > 1000 and len(cells.head(1000).rle()) < 100:
                 runs = cells.rle().struct
                 short = cls._coded(runs.field("value").cast(categorical()))

@@ -13,7 +13,7 @@ from service.ingest.options import ReadOptions
 from service.ingest.tidy import Table, Tidy
 
 GZIP = b"\x1f\x8b"
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 _FORMATS = "Send CSV, TSV, xlsx, Parquet, JSON, JSON Lines, NEM12 or Green Button XML, plain or in gzip."
 _OTHER_MEDIA = ("image/", "audio/", "video/", "application/pdf", "text/html", "application/yaml")
 
@@ -31,7 +31,7 @@ def _unpacked(body: bytes) -> bytes:
 
 
 def format_of(head: bytes, content_type: str = "") -> str:
-    start = head[:4096].removeprefix(_BOM).lstrip()
+    start = head[:4096].removeprefix(BOM).lstrip()
     if head.startswith(b"PAR1") or ("parquet" in content_type and b"\0" in start):
         return "parquet"
     if head.startswith(b"PK\x03\x04"):
@@ -52,7 +52,7 @@ def read_file(
     require_at_most(len(body), MAX_BODY_BYTES, "bytes")
     if body.startswith(GZIP):
         body = _unpacked(body)
-    body = body.removeprefix(_BOM)
+    body = body.removeprefix(BOM)
     if not body or body.isspace():
         raise InvalidInput(f"The upload is empty. {_FORMATS}")
     match format_of(body, content_type.lower()):

@@ -107,5 +107,5 @@ def read_rows(body: bytes, dialect: Dialect, skip_lines: int, first_row: int) ->
     overlong = None
     if spare.null_count() < cells.height:
         overlong = (spare.str.strip_chars().fill_null("") != "").to_numpy()
-    rows = np.arange(first_row, first_row + cells.height, dtype=np.int32)
+    rows = np.arange(first_row, first_row + cells.height)
     return Table("csv", dialect.headers, cells.drop(spare.name), rows, dialect.separator, overlong)

@@ -12,6 +12,7 @@ import polars as pl
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
+from service.analysis.arrays import Floats
 from service.analysis.readings import Role
 from service.errors import InvalidInput
 from service.ingest.limits import MAX_DEPTH, MAX_DOCUMENT_BYTES, require_at_most
@@ -36,7 +37,7 @@ _COMMODITIES = {"7": "gas", "8": "propane", "9": "water"}
 _SERVICES = {"1": "gas", "2": "water"}
 _ESTIMATED = ["8", "9", "10", "11", "12", "15"]  # estimated, questionable, derived, projected, ...
 _RUNNING_TOTALS = {"1", "2", "3", "9"}
-_AVERAGE = "2"
+_AVERAGE, _REVERSE = "2", "19"
 
 Reading = tuple[str | None, str | None, str | None, str | None]  # start, duration, value, quality
 
@@ -93,7 +94,7 @@ def _site(path: str) -> str | None:
 
 
 def _stream(path: str, kind: dict[str, str], service: str, readings: list[Reading]) -> dict[str, str | None]:
-    name, role = _FLOWS.get(kind.get("flowDirection", "1").replace("0", "1"), ("other", Role.OTHER))
+    name, role = _FLOWS.get((kind.get("flowDirection") or "").lstrip("0") or "1", ("other", Role.OTHER))
     unit = _UNITS.get(kind["uom"], "1") if "uom" in kind else None
     if unit == "W" and kind.get("dataQualifier") != _AVERAGE:
         name, role, unit = "demand", Role.OTHER, "Wpeak"
@@ -166,14 +167,8 @@ def read(body: bytes) -> Tidy:
         orient="row",
     ).select(pl.all().str.strip_chars())
     values, unreadable, _ = parse_numbers(cells["value"], "point")
-    values = np.concatenate(
-        [
-            _multiplier(kind).convert(part)
-            for (_, kind, _), part in zip(
-                streams, np.split(values, np.flatnonzero(np.diff(owner)) + 1), strict=True
-            )
-        ]
-    )
+    parts = np.split(values, np.flatnonzero(np.diff(owner)) + 1)
+    values = np.concatenate([_scaled(part, kind) for (_, kind, _), part in zip(streams, parts, strict=True)])
     # A running total is read at the end of its period.
     start, duration = (cells[name].cast(pl.Float64, strict=False) for name in ("start", "duration"))
     read_at = start + duration.fill_null(0) * (columns["measure"].cells() == "register")
@@ -190,8 +185,11 @@ def read(body: bytes) -> Tidy:
     return tidy
 
 
-def _multiplier(kind: dict[str, str]) -> Unit:
+def _scaled(values: Floats, kind: dict[str, str]) -> Floats:
     text = kind.get("powerOfTenMultiplier") or "0"
     if not re.fullmatch(r"[+-]?1?[0-9]", text):
         raise InvalidInput(f"The powerOfTenMultiplier {text[:20]!r} is not a small whole number.")
-    return Unit("", "", times=10 ** max(int(text), 0), per=10 ** max(-int(text), 0))
+    # Export is held as a positive amount, and some utilities write it as a negative one.
+    if kind.get("flowDirection") == _REVERSE and not (values > 0).any():
+        values = np.abs(values)
+    return Unit("", "", times=10 ** max(int(text), 0), per=10 ** max(-int(text), 0)).convert(values)

@@ -33,7 +33,12 @@ _SHAPE = (
 Items = list[dict[str, Any]]
 
 
-def read(body: bytes, options: ReadOptions) -> Table | Tidy:
+def is_json_lines(head: bytes) -> bool:
+    first, _, rest = head.lstrip().partition(b"\n")
+    return first.startswith(b"{") and first.rstrip().endswith(b"}") and bool(rest.strip())
+
+
+def read(body: bytes, options: ReadOptions, first_row: int = 1) -> Table | Tidy:
     require_at_most(len(body), MAX_DOCUMENT_BYTES, "bytes of JSON")
     items, shared = _items(_document(body))
     if set(map(type, items)) - {dict}:
@@ -46,18 +51,17 @@ def read(body: bytes, options: ReadOptions) -> Table | Tidy:
     if "values" in fields or not items:
         return _series(fields, options)
     cells = pl.DataFrame({str(position): _cells(values) for position, values in enumerate(fields.values())})
-    return Table("json", list(fields), cells, np.arange(1, cells.height + 1, dtype=np.int32))
+    return Table("json", list(fields), cells, np.arange(cells.height) + first_row)
 
 
 def _document(body: bytes) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
-        lines = body.strip().splitlines()
-        if len(lines) < 2 or not (lines[0].startswith(b"{") and lines[0].rstrip().endswith(b"}")):
+        if not is_json_lines(body.replace(b"\r", b"\n")):
             raise InvalidInput(f"The JSON cannot be read: {error}.") from error
     items = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(body.splitlines(), 1):
         try:
             if line.strip():
                 items.append(orjson.loads(line))
@@ -79,9 +83,9 @@ def _items(document: Any) -> tuple[Items, dict[str, Any]]:
     return document[lists[0]], shared
 
 
-def _text(value: Any, depth: int = 0) -> str | None:
+def _text(value: Any) -> str | None:
     if isinstance(value, list | dict):
-        nested = [value]
+        nested, depth = [value], 0
         while nested := [
             inner
             for outer in nested
@@ -104,6 +108,11 @@ def _cells(values: list[Any]) -> pl.Series:
     return pl.Series(list(map(_text, values)), dtype=pl.String)
 
 
+def _column(values: list[Any]) -> Column:
+    same = values and isinstance(values[0], str) and values.count(values[0]) == len(values)
+    return Column.constant(values[0], len(values)) if same else Column.of(_cells(values))
+
+
 def _series(fields: dict[str, list[Any]], options: ReadOptions) -> Tidy:
     lists = fields.pop("values", [])
     if set(map(type, lists)) - {list}:
@@ -116,7 +125,7 @@ def _series(fields: dict[str, list[Any]], options: ReadOptions) -> Tidy:
     series = np.repeat(np.arange(len(lists), dtype=np.int32), lengths)
     position = np.arange(len(series)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     named = {key: _SERIES_FIELDS.get(key_of(key)) for key in fields}
-    columns = {name: Column.of(_cells(fields[key])).take(series) for key, name in named.items() if name}
+    columns = {name: _column(fields[key]).take(series) for key, name in named.items() if name}
     read_as = {"format": "json", "shape": "series", "ignored": [key for key in fields if not named[key]][:50]}
     tidy = Tidy(columns, values, series + 1, read_as, position)
     tidy.reject(

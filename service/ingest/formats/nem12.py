@@ -27,6 +27,16 @@ def starts_file(head: bytes) -> bool:
     return bool(_START.match(head))
 
 
+def last_stream_record(text: bytes) -> bytes | None:
+    found = re.findall(rb'(?m)^"?200\W.*\n', text)
+    return found[-1] if found else None
+
+
+def last_day_at(text: bytes) -> int:
+    """Where to cut a file so that each day stays with the records of its quality."""
+    return max(text.rfind(b"\n300"), text.rfind(b'\n"300')) + 1
+
+
 def _field(position: int | pl.Expr) -> pl.Expr:
     return pl.col("fields").list.get(position, null_on_oob=True).str.strip_chars().replace("", None)
 
@@ -42,9 +52,7 @@ def _require(records: pl.DataFrame, sound: pl.Expr, cause: str) -> None:
 
 
 def _records(body: bytes, first_row: int) -> tuple[pl.DataFrame, str]:
-    start = _START.match(body.lstrip())
-    assert start
-    separator = start[1] or start[2]
+    separator = max((b",", b";", b"\t"), key=body.lstrip()[:6].count)
     require_at_most(body.count(b"\n"), MAX_ROWS, "rows")
     require_at_most(body.count(separator), MAX_CELLS // 4, "cells")
     try:

@@ -34,4 +34,4 @@ def table_of(scan: pl.LazyFrame, first_row: int) -> Table:
     for column in cells.select(pl.col(pl.String)):
         longest = column.str.len_bytes().max()
         require_at_most(longest if isinstance(longest, int) else 0, MAX_CELL_BYTES, "bytes in one cell")
-    return Table("parquet", kept, cells, np.arange(first_row, first_row + cells.height, dtype=np.int32))
+    return Table("parquet", kept, cells, np.arange(first_row, first_row + cells.height))

@@ -81,4 +81,4 @@ def _table(book: fastexcel.ExcelReader, sheet: str | None, known: Callable[[str]
         exact = book.load_sheet(likely[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
         cells = cells.with_columns(exact.slice(number + 1)[:, numeric])
     headers = [re.sub(r"^1900-01-01 00:00:00$", "24:00", header) for header in headers]
-    return Table("xlsx", headers, cells, np.arange(cells.height, dtype=np.int32) + number + 2)
+    return Table("xlsx", headers, cells, np.arange(cells.height) + number + 2)

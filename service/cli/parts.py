@@ -1,0 +1,234 @@
+"""A file of any size, as requests of bounded size that together read as the whole file would.
+
+Resolution and the repeated autumn hour follow from a channel's neighbouring stamps, and totals from a site's
+other channels. So a large file is regrouped on disk, and each part holds whole sites. The order of dates and
+the decimal mark are settled once for the file.
+"""
+
+import gzip
+import io
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from service.analysis.arrays import DAY, Ints
+from service.errors import InvalidInput
+from service.ingest.channels import clean_names, renames_only_site
+from service.ingest.formats import BOM, GZIP, delimited, format_of, json_rows, nem12, parquet
+from service.ingest.headers import is_header
+from service.ingest.layout import Layout, Subject, find_layout
+from service.ingest.limits import LATEST, MAX_BODY_BYTES, MEBIBYTE, require_at_most
+from service.ingest.numbers import evident_mark
+from service.ingest.options import ReadOptions
+from service.ingest.shapes import unfold, value_cells
+from service.ingest.stamps import parse_stamps
+from service.ingest.tidy import Table, Tidy, as_text
+
+BLOCK_BYTES = 32 * MEBIBYTE
+PART_READINGS = 2_000_000
+_BUCKETS = 1024
+_DAYS = LATEST // DAY + 1
+_ABOUT_THE_TABLE = ("site_column", "channel_column", "time_column", "value_column", "columns", "sheet")
+
+
+@dataclass(frozen=True)
+class Part:
+    body: bytes
+    options: ReadOptions
+
+
+@dataclass(frozen=True)
+class _Block:
+    read: Table | Tidy
+    layout: Layout | None = None
+    series: bytes | None = None  # JSON series need no context, and go as they are
+
+
+class Splitter:
+    """`progress` is told a step's name and the share of it that is done."""
+
+    def __init__(
+        self, path: Path, subject: Subject, options: ReadOptions, progress: Callable[[str, float], None]
+    ) -> None:
+        self.path, self.subject, self.options, self.progress = path, subject, options, progress
+        # Of the rows left out here, which the service never sees.
+        self.skipped: list[dict[str, Any]] = []
+        self.skipped_count = 0
+        self.read_as: dict[str, Any] = {}
+
+    def parts(self) -> Iterator[Part]:
+        with self.path.open("rb") as raw:
+            stream = _unpacked(raw)
+            head, packed = stream.read(BLOCK_BYTES + 1).removeprefix(BOM), stream is not raw
+            small = not stream.read(1)
+        kind = format_of(head)
+        if kind == "parquet" and not packed:
+            scan = pl.scan_parquet(self.path, glob=False)
+            rows = scan.select(pl.len()).collect().item()
+            whole = (
+                self.path.stat().st_size <= BLOCK_BYTES
+                and rows * len(scan.collect_schema()) <= 4 * PART_READINGS
+            )
+            blocks = partial(self._parquet_blocks, scan, rows)
+        else:
+            whole = small or not (kind in ("csv", "nem12") or json_rows.is_json_lines(head))
+            blocks = partial(self._text_blocks, kind)
+        del head
+        if whole:
+            require_at_most(self.path.stat().st_size, MAX_BODY_BYTES, f"bytes of {kind}, which is not split")
+            yield Part(self.path.read_bytes(), self.options)
+            return
+        self._settle(blocks())
+        with TemporaryDirectory(prefix="loadlens-") as folder:
+            yield from self._regrouped(blocks(), Path(folder))
+
+    def _parquet_blocks(self, scan: pl.LazyFrame, rows: int) -> Iterator[_Block]:
+        layout, done = None, 0
+        for batch in scan.collect_batches(chunk_size=max(PART_READINGS // len(scan.collect_schema()), 1)):
+            table = parquet.table_of(batch.lazy(), done + 1)
+            layout = layout or find_layout(table, self.subject, self.options)
+            yield _Block(table, layout)
+            self.progress("reading", (done := done + batch.height) / rows)
+
+    def _text_blocks(self, kind: str) -> Iterator[_Block]:
+        dialect, layout, row, stream_record = None, None, 1, b""
+        for text in self._lines(kind):
+            if kind == "nem12":
+                yield _Block(nem12.read(stream_record + text, row - bool(stream_record)))
+                stream_record = nem12.last_stream_record(text) or stream_record
+            elif kind == "json":
+                read = json_rows.read(text, self.options, row)
+                own = find_layout(read, self.subject, self.options) if isinstance(read, Table) else None
+                yield _Block(read, own, None if own else text)
+            else:
+                dialect = dialect or delimited.dialect_of(text, is_header)
+                titles = dialect.lines if row == 1 else 0
+                table = delimited.read_rows(text, dialect, titles, row + titles)
+                layout = layout or find_layout(table, self.subject, self.options)
+                yield _Block(table, layout)
+            row += text.count(b"\n")
+
+    def _lines(self, kind: str) -> Iterator[bytes]:
+        """Blocks of whole records."""
+        with self.path.open("rb") as raw:
+            stream, size = _unpacked(raw), self.path.stat().st_size
+            rest = stream.read(len(BOM)).removeprefix(BOM)
+            while more := stream.read(BLOCK_BYTES):
+                text = rest + more + (stream.read(1) if more.endswith(b"\r") else b"")
+                text = delimited.with_line_feeds(text)
+                cut = nem12.last_day_at(text) if kind == "nem12" else text.rfind(b"\n") + 1
+                if kind == "csv" and text.count(b'"', 0, cut) % 2:  # a line break within quotes
+                    cut = text.rfind(b"\n", 0, text.rfind(b'"', 0, cut)) + 1
+                require_at_most(len(rest := text[cut:]), MAX_BODY_BYTES // 4, "bytes in one row")
+                if text[:cut].strip():
+                    yield text[:cut]
+                self.progress("reading", raw.tell() / size)
+            if rest.strip():
+                yield rest
+
+    def _settle(self, blocks: Iterator[_Block]) -> None:
+        """Read on until a block shows the order of dates and the decimal mark. Mostly the first one does."""
+        order, mark = self.options.date_order, self.options.decimal
+        for block in blocks:
+            if not (isinstance(block.read, Table) and block.layout):
+                break
+            dates = block.read.column(block.layout.fields["timestamp"])
+            dates = dates if dates.dtype.is_temporal() else as_text(dates).unique()
+            in_doubt = dates.dtype == pl.String and dates.str.contains(r"^\W*\d\d?\D+\d\d?\D").any()
+            with suppress(InvalidInput):
+                order = order or parse_stamps(dates, None).order
+            cells = value_cells(block.read, block.layout)
+            mark = mark or (evident_mark(cells) if cells.dtype == pl.String else "point")
+            if (order or not in_doubt) and mark:
+                break
+        self.options = self.options.model_copy(update={"date_order": order, "decimal": mark})
+
+    def _regrouped(self, blocks: Iterator[_Block], folder: Path) -> Iterator[Part]:
+        counts = np.zeros((_BUCKETS, _DAYS), np.int32)  # readings by bucket of sites, and day
+        files: list[pl.LazyFrame] = []
+        sites: set[str | None] = set()
+        renamed = False
+        for number, block in enumerate(blocks):
+            if block.series:
+                yield Part(block.series, self.options)
+                continue
+            tidy = self._tidy(block)
+            renamed, frame = renames_only_site(tidy, self.options), self._frame(tidy)
+            sites |= set(clean_names(frame["site"].unique()).unique().head(2)) if len(sites) < 2 else set()
+            np.add.at(counts, (frame["bucket"].to_numpy(), frame["day"].to_numpy()), 1)
+            frame.sort("bucket", maintain_order=True).write_parquet(
+                folder / str(number), row_group_size=2**14
+            )
+            files.append(pl.scan_parquet(folder / str(number), glob=False))
+        said = {
+            name: self.read_as.get(name)
+            for name in ("stamp", "stamp_timezone")
+            if not getattr(self.options, name)
+        }
+        options = self.options.model_copy(update=dict.fromkeys(_ABOUT_THE_TABLE) | said)
+        left_out = ["bucket", "day", *(["site"] if renamed and len(sites) == 1 else [])]
+        shares = list(_shares(counts))
+        for number, share in enumerate(shares):
+            self.progress("sending", number / len(shares))
+            rows = pl.concat([file.filter(share).collect() for file in files], how="diagonal_relaxed")
+            rows.drop(left_out).write_parquet(body := io.BytesIO(), statistics=False)
+            yield Part(body.getvalue(), options)
+
+    def _tidy(self, block: _Block) -> Tidy:
+        tidy = block.read
+        if isinstance(tidy, Table):
+            assert block.layout
+            tidy = unfold(tidy, block.layout, self.subject, self.options)
+        skipped, count = tidy.verdict(self.options.on_error)
+        self.skipped, self.skipped_count = self.skipped or skipped, self.skipped_count + count
+        self.read_as = self.read_as or tidy.read_as
+        return tidy
+
+    def _frame(self, tidy: Tidy) -> pl.DataFrame:
+        """The tidy table under the headers that the service reads back as the same table."""
+        site, stamp = tidy.column("site"), tidy.column("timestamp")
+        bucket = clean_names(site.labels).fill_null(self.options.site or "").hash() % _BUCKETS
+        # Days run from noon to noon, so that no cut falls in the night on which the clocks change.
+        day = (parse_stamps(stamp.labels, self.options.date_order).ms + DAY // 2) // DAY
+        cells = {name: column.cells() for name, column in (tidy.columns | {"site": site}).items()}
+        return pl.DataFrame(
+            {"value": pl.Series(tidy.value, nan_to_null=True), "source_row": tidy.rows}
+            | {
+                name: column if column.dtype.is_temporal() else as_text(column)
+                for name, column in cells.items()
+            }
+            | {"bucket": bucket.to_numpy()[site.codes], "day": day.clip(0, _DAYS - 1)[stamp.codes]}
+        ).filter(~tidy.faulty)
+
+
+def _unpacked(raw: IO[bytes]) -> IO[bytes]:
+    packed = raw.read(len(GZIP)) == GZIP
+    raw.seek(0)
+    return gzip.open(raw) if packed else raw  # type: ignore[return-value]
+
+
+def _even_cuts(counts: Ints) -> Iterator[tuple[int, int]]:
+    """Ranges that hold about equal shares of the counts, none much above a part's size."""
+    total = np.cumsum(counts)
+    parts = -(-int(total[-1]) // PART_READINGS)
+    cuts = np.searchsorted(total, total[-1] * np.arange(1, parts + 1) // max(parts, 1)) + 1
+    return pairwise([0, *np.unique(cuts).tolist()])
+
+
+def _shares(counts: Ints) -> Iterator[pl.Expr]:
+    """A filter per part: whole buckets of sites, or ranges of days of a bucket that is too large."""
+    for first, end in _even_cuts(counts.sum(axis=1)):
+        buckets = pl.col("bucket").is_between(first, end, "left")
+        days = counts[first:end].sum(axis=0)
+        if days.sum() <= 2 * PART_READINGS:
+            yield buckets
+        else:
+            yield from (buckets & pl.col("day").is_between(*cut, "left") for cut in _even_cuts(days))
