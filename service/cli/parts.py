@@ -23,7 +23,7 @@ from service.analysis.arrays import DAY, Ints
 from service.errors import InvalidInput
 from service.ingest.channels import clean_names, renames_only_site
 from service.ingest.formats import BOM, GZIP, delimited, format_of, json_rows, nem12, parquet
-from service.ingest.headers import is_header
+from service.ingest.headers import header_weight
 from service.ingest.layout import Layout, Subject, find_layout
 from service.ingest.limits import LATEST, MAX_BODY_BYTES, MEBIBYTE, require_at_most
 from service.ingest.numbers import evident_mark
@@ -109,7 +109,7 @@ class Splitter:
                 own = find_layout(read, self.subject, self.options) if isinstance(read, Table) else None
                 yield _Block(read, own, None if own else text)
             else:
-                dialect = dialect or delimited.dialect_of(text, is_header)
+                dialect = dialect or delimited.dialect_of(text, header_weight)
                 titles = dialect.lines if row == 1 else 0
                 table = delimited.read_rows(text, dialect, titles, row + titles)
                 layout = layout or find_layout(table, self.subject, self.options)

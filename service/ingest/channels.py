@@ -70,7 +70,7 @@ def _one_spelling(column: Column) -> Column:
 
 
 def renames_only_site(tidy: Tidy, options: ReadOptions) -> bool:
-    """An export names its meter by the market's id, which the parameter `site` replaces. A `site` column stays."""
+    """The parameter `site` replaces the market's id of an export's meter, but never a `site` column."""
     return (
         bool(options.site)
         and not options.site_column

@@ -83,22 +83,27 @@ def slot_number(header: str) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def is_header(cell: str) -> bool:
+def header_weight(cell: str) -> int:
+    """How strongly a cell suggests a row of headers. Titles name meters and units too, but seldom a time."""
     if not re.search(r"[^\W\d]", cell) or len(cell) > MAX_NAME_LENGTH:
-        return False
-    return bool(field_of(cell) or TIME.search(words_of(cell)) or is_plain_value(cell) or is_recognised(cell))
+        return 0
+    return (
+        3
+        if TIME.search(words_of(cell))
+        else bool(field_of(cell) or is_plain_value(cell) or is_recognised(cell))
+    )
 
 
-def header_row(rows: Sequence[Sequence[str]], known: Callable[[str], bool]) -> tuple[int, tuple[int, int]]:
+def header_row(rows: Sequence[Sequence[str]], weigh: Callable[[str], int]) -> tuple[int, tuple[int, int]]:
     """Which of a file's first rows holds the headers, below any titles, and how well it fits.
 
-    It is the row with the most known names, and then the fullest. Rows with a date are data or titles.
+    It is the row whose names weigh most, and then the fullest. Rows with a date are data or titles.
     """
     best, best_fit = 0, (0, 0)
     for number, row in enumerate(rows):
         cells = [cell for cell in map(str.strip, row) if cell]
         if len(cells) >= best_fit[1] and not any(map(looks_dated, cells)):
-            fit = (sum(map(known, cells)), len(cells))
+            fit = (sum(map(weigh, cells)), len(cells))
             if (fit[1] > 2 * best_fit[1] and fit[0]) or fit > best_fit:
                 best, best_fit = number, fit
     return best, best_fit

@@ -163,12 +163,12 @@ def _kind_of_time(sample: list[str], words: str, ends: bool) -> str | None:
     clocks = clock_text(pl.Series(sample, dtype=pl.String)).to_list()
     if _mostly(clocks, rf"(?=.*[:h]|\d\d\.\d\d$){headers.CLOCK_OR_RANGE}[\d.:+z-]*|\d\d? ?[ap]m"):
         return "end_time" if ends else "time"
+    if _mostly(sample, r"\d{1,4}") and "time" in words.split() and not headers.PERIOD_NUMBER.search(words):
+        return "end_time" if ends else "time"
     if _mostly(sample, r"\d{1,3}(\.0)?"):
         if headers.HOUR_NUMBER.search(words):
             return "hour"
         return "period" if headers.PERIOD_NUMBER.search(words) and not split_header(words)[1] else None
-    if _mostly(sample, r"\d{3,4}") and "time" in words:
-        return "end_time" if ends else "time"
     counted = _mostly(sample, r"[2-7]\d{4}([.,]\d+)?|\d{8,19}([.,]\d+|[t ].*)?|[\d.]+e\+?\d+")
     # A column named for the stamp is the stamp, so that its unreadable cells are told row by row.
     return dated if counted or words in ("start", "end", "date", "datetime", "time") else None

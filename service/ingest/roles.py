@@ -53,6 +53,10 @@ _PLAIN_USE = any_word(
     r"dag nacht low high normal normaal dal piek standard economy ht nt hp hc [tpfl]_\d net netto"
 )
 _TOTAL = any_word("total totaal totale gesamt sum summe aggregate overall")
+_WHOLE = any_word("consumption usage energy electricity import export kwh verbruik verbrauch consumo")
+_TARIFF = any_word(
+    r"(on_|off_|mid_)?peak shoulder day night dag nacht low high normal ht nt hp hc [tpfl]_\d \d$"
+)
 _OWN_UNITS = {
     "persons": any_word(r"occupants? occupancy people persons head_count"),
     "count": any_word("entries exits"),
@@ -95,7 +99,8 @@ def is_total_of(name: str, others: list[str]) -> bool:
     words = words_of(name)
     if _TOTAL.search(words):
         return any(not _TOTAL.search(words_of(other)) and not is_signed(other) for other in others)
-    return sum(words_of(other).startswith(f"{words} ") for other in others) > 1
+    parts = _TARIFF if _WHOLE.fullmatch(words) else re.compile(f"^{re.escape(words)} ")
+    return sum(bool(parts.search(words_of(other))) for other in others) > 1
 
 
 def own_unit(channel_name: str) -> str | None:

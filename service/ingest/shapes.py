@@ -164,8 +164,10 @@ def _join_dates_and_times(columns: dict[str, Column]) -> None:
             )
             if dates.labels.dtype != pl.String:
                 dates = Column.of(as_text(dates.cells()))
-            clock = clock_text(times.labels).str.replace(r"^(\d)(\d\d)$", "0${1}${2}")
-            clock = clock.zip_with(~clock.str.contains(r"^\d\d?$").fill_null(False), clock.str.zfill(4))
+            clock = clock_text(times.labels)
+            # Among times such as 930 and 2300, 15 is a quarter past midnight. Without them it is an hour.
+            if clock.str.contains(r"^\d{3,4}$").any():
+                clock = clock.str.zfill(4)
             ranged = clock.str.extract_groups(f"^{headers.CLOCK_OR_RANGE}$").struct
             if ranged[1].is_not_null().any():
                 clock = ranged[0].fill_null(clock)

@@ -26,7 +26,7 @@ _FIELDS = {
 }
 
 
-def is_header(cell: str) -> bool:
+def header_weight(cell: str) -> int:
     return any(headers.key_of(cell) in names for names in _FIELDS.values())
 
 
@@ -71,7 +71,7 @@ def _values(title: str, cells: pl.Series, table: Table) -> list[Any]:
         text = text.str.to_lowercase() if title == "kind" else text.str.to_uppercase()
     if title in _FIELDS:
         return [_nested(cell) for cell in text] if title in ("tags", "attributes") else text.to_list()
-    return _numbers(text, table.separator) or text.to_list()
+    return (table.format in ("csv", "xlsx") and _numbers(text, table.separator)) or text.to_list()
 
 
 def _nested(cell: str | None) -> Any:
@@ -83,7 +83,7 @@ def _nested(cell: str | None) -> Any:
 
 def _numbers(text: pl.Series, separator: str | None) -> list[Any] | None:
     """A column that holds nothing but numbers, unless they are codes such as `0042`."""
-    if not separator or not text.str.contains(r"^-?(0|[1-9][0-9]{0,11})([.,][0-9]+)?$").all():
+    if not text.str.contains(r"^-?(0|[1-9][0-9]{0,11})([.,][0-9]+)?$").all():
         return None
     try:
         values, unreadable, _ = parse_numbers(text, None, separator)

@@ -297,6 +297,15 @@ class Timing:
             duration[order] = infer_durations(channel[::-1], -ordered[::-1], stored)[::-1]
         elif len(ordered):
             duration[order] = infer_durations(channel, ordered, stored)
+        if len(daily := np.flatnonzero(duration >= DAY - HOUR)):
+            # Where a channel has finer readings, one a day is a day's worth only if stamped at midnight.
+            finest = np.where(stored > 0, stored, DAY)
+            np.minimum.at(finest, self.channels.index[duration > 0], duration[duration > 0])
+            finest = finest[self.channels.index[daily]]
+            sample = (finest < DAY - HOUR) & (
+                clocks.wall_times(stamp[daily], self.zones.take(daily)) % DAY > 0
+            )
+            duration[daily[sample]] = finest[sample]
         return duration
 
     def _reject_durations(self, duration: Ints, instant: Mask) -> None:

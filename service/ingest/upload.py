@@ -69,7 +69,7 @@ def read_signals(body: bytes, content_type: str, options: ReadOptions, known: Kn
 
 def read_sites(body: bytes, content_type: str) -> list[dict[str, Any]]:
     """A dict per site, without its blank cells."""
-    read = read_file(body, content_type, ReadOptions(), sites.is_header)
+    read = read_file(body, content_type, ReadOptions(), sites.header_weight)
     if not isinstance(read, Tidy):
         return sites.site_rows(read)
     if len(read):

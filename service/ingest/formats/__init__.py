@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from service.errors import InvalidInput, UnsupportedFormat
 from service.ingest.formats import delimited, green_button, json_rows, nem12, parquet, workbook
-from service.ingest.headers import is_header
+from service.ingest.headers import header_weight
 from service.ingest.limits import MAX_BODY_BYTES, MEBIBYTE, require_at_most
 from service.ingest.options import ReadOptions
 from service.ingest.tidy import Table, Tidy
@@ -46,9 +46,9 @@ def format_of(head: bytes, content_type: str = "") -> str:
 
 
 def read_file(
-    body: bytes, content_type: str, options: ReadOptions, known: Callable[[str], bool] = is_header
+    body: bytes, content_type: str, options: ReadOptions, weigh: Callable[[str], int] = header_weight
 ) -> Table | Tidy:
-    """A table, or for formats that fix the meaning of their fields, a tidy one. `known` tells a header."""
+    """A table, or for formats that fix the meaning of their fields, a tidy one. `weigh` tells a header."""
     require_at_most(len(body), MAX_BODY_BYTES, "bytes")
     if body.startswith(GZIP):
         body = _unpacked(body)
@@ -59,7 +59,7 @@ def read_file(
         case "parquet":
             return parquet.read(body)
         case "xlsx":
-            return workbook.read(body, options.sheet, known)
+            return workbook.read(body, options.sheet, weigh)
         case "green-button":
             return green_button.read(body)
         case "json":
@@ -67,4 +67,4 @@ def read_file(
         case "nem12":
             return nem12.read(body)
         case _:
-            return delimited.read(body, known)
+            return delimited.read(body, weigh)

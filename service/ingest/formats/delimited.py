@@ -42,7 +42,7 @@ def with_line_feeds(text: bytes) -> bytes:
     )
 
 
-def dialect_of(head: bytes, known: Callable[[str], bool]) -> Dialect:
+def dialect_of(head: bytes, weigh: Callable[[str], int]) -> Dialect:
     lines = list(islice(io.BytesIO(head[: 4 * MEBIBYTE]), MAX_TITLE_ROWS))
     text = [line.decode(errors="replace") for line in lines]
     if "\0" in text[0]:
@@ -55,21 +55,23 @@ def dialect_of(head: bytes, known: Callable[[str], bool]) -> Dialect:
         try:
             for row in reader:
                 rows.append((row, reader.line_num))
-                if len(row) > 2 and all(map(known, row)):
+                if len(row) > 2 and all(map(weigh, row)):
                     break
         except csv.Error as error:
             raise InvalidInput(f"Row {reader.line_num} cannot be read as CSV: {error}.") from error
-        number, fit = headers.header_row([row for row, _ in rows], known)
+        number, fit = headers.header_row([row for row, _ in rows], weigh)
         fits.append((fit, Dialect(separator, [cell.strip() for cell in rows[number][0]], rows[number][1])))
-    dialect = max(fits, key=lambda fitted: fitted[0])[1]
+    (_, cells), dialect = max(fits, key=lambda fitted: fitted[0])
+    if not cells:
+        raise InvalidInput("The file has no row of headers. Add one, such as: site,channel,timestamp,value")
     if any("\ufffd" in header for header in dialect.headers):
         raise InvalidInput(NOT_UTF8)
     return dialect
 
 
-def read(body: bytes, known: Callable[[str], bool]) -> Table:
+def read(body: bytes, weigh: Callable[[str], int]) -> Table:
     body = with_line_feeds(body)
-    dialect = dialect_of(body, known)
+    dialect = dialect_of(body, weigh)
     return read_rows(body, dialect, dialect.lines, dialect.lines + 1)
 
 

@@ -44,20 +44,20 @@ def _require_fits(body: bytes) -> None:
                 require_at_most(rows.max() * max(columns, 1), MAX_SHEET_CELLS, "cells in a sheet")
 
 
-def read(body: bytes, sheet: str | None, known: Callable[[str], bool]) -> Table:
+def read(body: bytes, sheet: str | None, weigh: Callable[[str], int]) -> Table:
     try:
         _require_fits(body)
-        return _table(fastexcel.read_excel(body), sheet, known)
+        return _table(fastexcel.read_excel(body), sheet, weigh)
     except (*_DAMAGE, fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
         raise InvalidInput(f"The workbook is damaged or cut short: {str(error)[:200]}") from error
 
 
-def _table(book: fastexcel.ExcelReader, sheet: str | None, known: Callable[[str], bool]) -> Table:
+def _table(book: fastexcel.ExcelReader, sheet: str | None, weigh: Callable[[str], int]) -> Table:
     tables = {}
     for name in [name for name in book.sheet_names if sheet in (None, name)]:
         cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
         head = [[(cell or "").strip() for cell in row] for row in cells.head(MAX_TITLE_ROWS).rows()]
-        number, fit = header_row(head, known)
+        number, fit = header_row(head, weigh)
         if fit[1]:
             tables[name] = (fit, number, head[number], cells)
     likely = [name for name, (fit, *_) in tables.items() if fit[0] and fit[1] > 1] or list(tables)
