@@ -39,23 +39,37 @@ def measured_hours(days: Days) -> Floats:
     """
     values, state = days.values[0].astype(np.float64), days.state[0]
     values[(state == DayState.COARSE) | (state == DayState.MISSING)] = np.nan
-    usable = values[state == DayState.USABLE]
-    if len(usable) and np.median(usable.min(axis=1) - AT_REST * usable.max(axis=1)) > 0:
-        values[(values == 0) & (state != DayState.USABLE)[:, None]] = np.nan
-        values[state == DayState.INACTIVE] = np.nan
-    reporting = np.flatnonzero(state != DayState.MISSING)
-    starts, ends = runs(state[reporting] == DayState.INACTIVE)
+    peaks, troughs = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
+    silent = (peaks == 0) | (state == DayState.INACTIVE)
+    live = np.isfinite(peaks) & ~silent
+    if live.any() and np.median((troughs - AT_REST * peaks)[live]) > 0:
+        values[(values == 0) | silent[:, None]] = np.nan
+    reporting = np.flatnonzero(np.isfinite(peaks))
+    starts, ends = runs(silent[reporting])
     dead = ends - starts > LONGEST_CLOSURE
     values[reporting[ranges(starts[dead], (ends - starts)[dead])]] = np.nan
     return values
 
 
+def above_base(load: Floats, hours: WorkingHours) -> Floats:
+    """load[day, hour] less each day's base: its median outside working hours, or else its least."""
+    night = daily_median(load[:, ~hours.mask])
+    return load - np.where(np.isnan(night), np.fmin.reduce(load, axis=1), night)[:, None]
+
+
+def daily_median(load: Floats) -> Floats:
+    """[day]: the median of the known load[day, hour], or NaN."""
+    median, known = np.full(len(load), np.nan), np.isfinite(load).any(axis=1)
+    if known.any():
+        median[known] = np.nanmedian(load[known], axis=1)
+    return median
+
+
 def head_counts(entries: Floats, exits: Floats) -> Floats:
-    """Mean persons [day, slot], from those who passed the doors in each [day, slot].
+    """Persons inside at the end of each [day, slot], from those who passed the doors in it.
 
     Counters miss people, so the count starts afresh at midnight and never falls below zero. After a gap it
     is unknown until the next midnight.
     """
-    balance = np.cumsum(np.pad(entries - exits, ((0, 0), (1, 0))), axis=1)
-    inside = balance - np.minimum.accumulate(balance, axis=1)
-    return (inside[:, :-1] + inside[:, 1:]) / 2
+    balance = np.cumsum(entries - exits, axis=1)
+    return balance - np.minimum.accumulate(balance, axis=1).clip(max=0)

@@ -20,7 +20,7 @@ MAD_TO_DEVIATION = 1.4826
 
 # A pattern needs the busier days to correlate with the core hours, and to rise by a share of their mean load.
 PATTERN_NEEDS = {
-    "strong": (0.3, 0.05),  # there are weekly rest days, or the meter is one that only people move
+    "strong": (0.4, 0.05),  # there are weekly rest days, or the meter is one that only people move
     "unknown": (0.55, 0.05),  # some days of the week are not measured
     "weak": (0.7, 0.3),  # a whole building, alike on all seven days, as sun and timers would make it
 }
@@ -69,7 +69,7 @@ def learn_pattern(load: Floats, hours: WorkingHours, *, reach: int, sub_meter: b
     if not np.isfinite(rise).any():
         return None
     week = _Week.of(rise, reach)
-    busier = rise >= np.nanmedian(rise)
+    busier = rise >= np.nanquantile(rise, 1 - week.busy_days / 10)
     likeness = np.median([_correlation(day, hours.core) for day in load[busier]])
     height = rise[busier].mean() / (np.nanmean(np.abs(load[busier])) + 1e-12)
     evidence = "strong" if week.rests or sub_meter else "weak" if week.observed == 7 else "unknown"
@@ -142,7 +142,7 @@ def activity(load: Floats, pattern: Pattern) -> Floats:
     busy_share, empty_share = pattern.busy_days / 7, pattern.empty_days / 7
     # Holidays add to the empty days, so their middle lies a little above half of the weekly share.
     around = _surrounding(
-        reference, pattern.reach, [0.6 * empty_share, 1 - busy_share / 2, 1 - busy_share / 4]
+        reference, pattern.reach, [0.55 * empty_share, 1 - busy_share / 2, 1 - busy_share / 4]
     )
     quiet = np.nan_to_num(around[0], nan=pattern.quiet_rise) * (pattern.empty_days > 0)
     busy = np.nan_to_num(around[1:], nan=pattern.busy_rise)
@@ -180,7 +180,9 @@ class _Week:
         scatter = np.nanmedian(np.abs(offset - typical[phase]))
         if kept >= REST_DAY_RISE or top - lowest <= REST_DAY_CLARITY * scatter:
             return cls(False, np.zeros(len(rise), bool), 1, observed, 0, 5)
-        resting, busy = typical < lowest + 0.4 * (top - lowest), typical > lowest + 0.7 * (top - lowest)
+        # A thinly staffed Friday is no rest day, unless noise hides the difference.
+        resting = typical < lowest + min(0.15 * (top - lowest) + 2.5 * scatter, 0.4 * (top - lowest))
+        busy = typical > lowest + 0.7 * (top - lowest)
         in_seven = 7 / observed
         return cls(
             True,
@@ -200,7 +202,9 @@ def _with_limits(pattern: Pattern, activities: Floats, week: _Week) -> Pattern:
         for beyond in (-activities[activities < 0], activities[activities > 1] - 1)
     )
     if pattern.empty_days:
-        zero_below = min(ZERO_BELOW + 2.5 * quiet, max(1 - 2 * busy, ZERO_BELOW), 0.5)
+        zero_below = min(
+            ZERO_BELOW + 2.5 * quiet, max(1 - 2 * busy, ZERO_BELOW), 0.35 if pattern.sub_meter else 0.5
+        )
     else:
         zero_below = min(ZERO_BELOW, max(1 - 3.5 * busy, 0.1 * pattern.sub_meter), week.kept / 2)
     return replace(pattern, zero_below=zero_below, high_from=float(np.clip(1 - 2 * busy, 0.55, HIGH_FROM)))

@@ -1,0 +1,10 @@
+"""How full an office was: a level for each day, or a head count for each hour."""
+
+from fastapi import APIRouter
+
+from service.api.answers import add_answer_route
+from service.profiles.kinds import occupancy_counts, occupancy_levels
+
+router = APIRouter(tags=["Offices"])
+add_answer_route(router, "/sites/{site}/occupancy-level", occupancy_levels.KIND)
+add_answer_route(router, "/sites/{site}/occupancy-count", occupancy_counts.KIND)

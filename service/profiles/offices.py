@@ -1,0 +1,121 @@
+"""What the two occupancy kinds share: an office's channels, its working week, and one model for each site."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from service.analysis import calendar
+from service.analysis.arrays import DAY, Dates, Mask
+from service.analysis.days import Days
+from service.analysis.occupancy.hours import WorkingHours
+from service.errors import Refusal
+from service.profiles.basis import CONSUMPTION, members
+from service.profiles.kind import (
+    Caution,
+    Kind,
+    KindAnswer,
+    KindQuery,
+    KindSettings,
+    PlainData,
+    Scope,
+    Settings,
+    Subject,
+    Trained,
+    Training,
+)
+from service.profiles.shelf import Model
+from service.profiles.source import Source, overall
+from service.store.channels import Channel
+from service.store.sites import Selection, Site
+
+SUB_METERS = ("equipment", "lighting", "water")  # they follow people, and not the weather
+
+Channels = Sequence[Channel]
+ChannelKind = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=100, to_lower=True),
+    AfterValidator(lambda name: CONSUMPTION if name == "mains" else name),
+]
+
+
+class OfficeSettings(Settings):
+    published: ClassVar[dict[str, Any]]
+
+    method: Literal["default", "published"] = Field("default", description="A preset of the other settings.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset(cls, given: Any) -> Any:
+        return (
+            cls.published | given if isinstance(given, dict) and given.get("method") == "published" else given
+        )
+
+
+class OfficeKind(Kind[KindSettings, KindQuery, KindAnswer]):
+    scope = Scope.SITE
+    site_kind = "office"
+
+    @abstractmethod
+    def train_site(self, training: Training[KindSettings], site: Site) -> Trained: ...
+
+    @abstractmethod
+    def predict_site(self, model: Model, source: Source, site: Site, query: KindQuery) -> KindAnswer: ...
+
+    def train(self, training: Training[KindSettings], summaries: Sequence[PlainData]) -> Trained:
+        (site,) = training.source.sites(Selection(ids=summaries[0]["site_ids"]))
+        return self.train_site(training, site)
+
+    def predict(
+        self, model: Model, source: Source, subjects: Sequence[Subject], query: KindQuery
+    ) -> list[KindAnswer | Refusal]:
+        answers: list[KindAnswer | Refusal] = []
+        for subject in subjects:
+            try:
+                answers.append(self.predict_site(model, source, subject.site, query))
+            except Refusal as refusal:
+                answers.append(refusal)
+        return answers
+
+
+def channels(source: Source, sites: Sequence[Site]) -> list[Channels]:
+    by_site = source.channels(sites)
+    return [by_site[site.id] for site in sites]
+
+
+def has(own: Channels, quantity: str) -> bool:
+    return bool(members(own, quantity))
+
+
+def too_short(source: Source, own: Channels, quantities: Sequence[str], days: int) -> str | None:
+    """Which of the quantities spans too few days, if any. Gaps show only in training."""
+    for quantity in quantities:
+        parts = members(own, quantity)
+        first, last = overall(source.extents(parts), parts) or (0, 0)
+        if round((last - first) / DAY) < days:
+            return f"Needs {days} days of {quantity} readings, and has {round((last - first) / DAY)}."
+    return None
+
+
+def working_hours(site: Site) -> WorkingHours:
+    return WorkingHours(*site.working_hours)
+
+
+def in_working_week(site: Site, dates: Dates) -> Mask:
+    """Public holidays included."""
+    return np.isin(calendar.weekday(dates) + 1, site.working_days)
+
+
+def changed_hours(site: Site, parameters: PlainData) -> list[Caution]:
+    if asdict(working_hours(site)) == parameters["hours"]:
+        return []
+    detail = "The site's working hours have changed since training. Train again to use them."
+    return [Caution(code="working-hours-changed", detail=detail)]
+
+
+def as_measured(days: Days, known: Mask) -> Days:
+    """One site's days, with coverage that leaves out what known[day, hour] takes for missing."""
+    return replace(days, measured=np.minimum(days.measured, known.mean(axis=1)))
