@@ -8,7 +8,7 @@ import polars as pl
 
 from service.analysis.appliances.appliance_types import ApplianceType, Marker, milliseconds
 from service.analysis.appliances.periods import Periods
-from service.analysis.appliances.power import daily_standby, holds_until, observed_periods, threshold_above
+from service.analysis.appliances.power import Sampling, daily_standby, threshold_above
 from service.analysis.arrays import DAY, HOUR, Floats, Ints, Mask, ranges
 
 
@@ -49,30 +49,30 @@ class Cycles:
 
 def cycles_in_power(time: Ints, watts: Floats, rules: ApplianceType) -> tuple[Cycles, Periods]:
     """The cycles in samples at rising times (ms), and the periods that the samples cover."""
-    observed = observed_periods(time, milliseconds(rules.longest_gap))
-    if not len(observed.start):
-        return Cycles.none(), observed
+    if not len(time):
+        return Cycles.none(), Periods.covering([], [])
+    sampling = Sampling.of(time, milliseconds(rules.longest_gap))
     days, standby = daily_standby(time, watts)
     thresholds = threshold_above(standby, rules.threshold_w, rules.highest_standby_w)
     running = np.flatnonzero(watts > thresholds.min())
     per_day = np.diff(np.searchsorted(time[running], days * DAY), append=len(running))
     running = running[watts[running] > np.repeat(thresholds, per_day)]
     if not len(running):
-        return Cycles.none(), observed
+        return Cycles.none(), sampling.observed
 
-    until = holds_until(time, running, observed)
-    breaks = np.flatnonzero(time[running[1:]] - until[:-1] > milliseconds(rules.longest_pause))
+    since, until = time[running], sampling.until(running)
+    breaks = np.flatnonzero(since[1:] - until[:-1] > milliseconds(rules.longest_pause))
     first, last = np.append(0, breaks + 1), np.append(breaks, len(running) - 1)
     # Judged by the time spent running, so that a chain of blips is no cycle.
-    run = np.add.reduceat(until - time[running], first)
+    run = np.add.reduceat(until - since, first)
     kept = (run >= milliseconds(rules.shortest_run)) & (run > 0)
     first, last = first[kept], last[kept]
 
     lengths = running[last] - running[first] + 1
     inside = ranges(running[first], lengths)
-    kwh = watts[inside] * (holds_until(time, inside, observed) - time[inside]) / (1000 * HOUR)
+    kwh = watts[inside] * (sampling.until(inside) - time[inside]) / (1000 * HOUR)
     energy = np.add.reduceat(kwh, np.cumsum(lengths) - lengths)
-    return Cycles(time[running[first]], until[last], energy)[energy >= rules.least_energy_kwh], observed
+    return Cycles(since[first], until[last], energy)[energy >= rules.least_energy_kwh], sampling.observed
 
 
 def cycles_in_signals(signals: pl.DataFrame, rules: ApplianceType) -> tuple[Cycles, Periods]:

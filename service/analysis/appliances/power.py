@@ -1,5 +1,8 @@
 """A plug's power samples: how long each one holds, where the outages are, and what counts as switched on."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from service.analysis.appliances.periods import Periods
@@ -9,34 +12,42 @@ from service.analysis.arrays import DAY, HOUR, MINUTE, Floats, Ints
 PACE_RATIO = 3
 SLOWEST_PACE = 3 * HOUR
 
-STANDBY_SLOT = 10 * MINUTE
+STANDBY_SLOT = 20 * MINUTE
 STANDBY_QUANTILE = 0.1
 # Standby wanders with voltage and temperature, so running starts well above it.
 STANDBY_FACTOR, STANDBY_MARGIN_W = 1.25, 5.0
 
 
-def observed_periods(time: Ints, longest_gap: int) -> Periods:
-    """The time that samples speak for. Each holds until the next; the last before an outage, for one step."""
-    if len(time) < 2:
-        return Periods.covering([], [])
-    steps = np.diff(time)
-    long = np.flatnonzero(steps > longest_gap)
-    before = np.where(long > 0, steps[long - 1], 0)
-    after = np.where(long + 1 < len(steps), steps[(long + 1) % len(steps)], 0)
-    outages = long[steps[long] > np.minimum(PACE_RATIO * np.maximum(before, after), SLOWEST_PACE)]
-    first, last = np.append(0, outages + 1), np.append(outages, len(steps))
-    held = np.where(last > first, np.minimum(steps[last - 1], longest_gap), 0)
-    return Periods.covering(time[first], time[last] + held)
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """When a plug was read. A sample holds until the next; the last before an outage holds for one step."""
 
+    time: Ints  # [sample], rising ms; at least one
+    last: Ints  # [stretch]: the last sample of each stretch between outages
+    end: Ints  # [stretch], ms
 
-def holds_until(time: Ints, samples: Ints, observed: Periods) -> Ints:
-    """When each of the chosen samples stops speaking for the plug."""
-    following = np.where(
-        samples + 1 < len(time), time[np.minimum(samples + 1, len(time) - 1)], observed.end[-1]
-    )
-    period = np.maximum(np.searchsorted(observed.start, time[samples], "right") - 1, 0)
-    alone = time[samples] < observed.start[0]
-    return np.where(alone, time[samples], np.clip(observed.end[period], time[samples], following))
+    @classmethod
+    def of(cls, time: Ints, longest_gap: int) -> Self:
+        steps = np.diff(time)
+        long = np.flatnonzero(steps > longest_gap)
+        before = np.where(long > 0, steps[long - 1], 0)
+        after = np.where(long + 1 < len(steps), steps.take(long + 1, mode="clip"), 0)
+        outages = long[steps[long] > np.minimum(PACE_RATIO * np.maximum(before, after), SLOWEST_PACE)]
+        last = np.append(outages, len(steps))
+        alone = np.diff(last, prepend=-1) == 1
+        held = np.where(alone, 0, np.minimum(time[last] - time[last - 1], longest_gap))
+        return cls(time, last, time[last] + held)
+
+    @property
+    def observed(self) -> Periods:
+        return Periods.covering(self.time[np.append(0, self.last[:-1] + 1)], self.end)
+
+    def until(self, samples: Ints) -> Ints:
+        """When each of these samples, in rising order, stops speaking for the plug."""
+        until = self.time.take(samples + 1, mode="clip")
+        before, after = np.searchsorted(samples, [self.last, self.last + 1])
+        until[before[after > before]] = self.end[after > before]
+        return until
 
 
 def daily_standby(time: Ints, watts: Floats) -> tuple[Ints, Floats]:

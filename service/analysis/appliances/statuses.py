@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from service.analysis.appliances.power import daily_standby, holds_until, observed_periods
+from service.analysis.appliances.power import Sampling, daily_standby
 from service.analysis.arrays import MINUTE, Floats, Ints, Mask
 from service.errors import InsufficientData
 
@@ -26,14 +26,14 @@ class Plug:
     def sampled(cls, name: str, time: Ints, watts: Floats, edges: Ints, longest_gap: int) -> Self:
         """Mean power between minute edges (ms), so that plugs with different clocks and rates line up."""
         minutes = np.full(len(edges) - 1, np.nan, np.float32)
-        observed = observed_periods(time, longest_gap)
-        if not len(observed.start):
-            return cls(name, minutes, len(time), 0)
-        until = holds_until(time, np.arange(len(time)), observed)
+        if not len(time):
+            return cls(name, minutes, 0, 0)
+        sampling = Sampling.of(time, longest_gap)
+        until = sampling.until(np.arange(len(time)))
         energy = np.append(0, np.cumsum(watts * (until - time)))
         latest = np.maximum(np.searchsorted(time, edges, "right") - 1, 0)
         so_far = energy[latest] + watts[latest] * np.clip(edges - time[latest], 0, (until - time)[latest])
-        seen = observed.time_between(edges)
+        seen = sampling.observed.time_between(edges)
         np.divide(np.diff(so_far), seen, out=minutes, where=seen > 0, casting="same_kind")
         # Rounded, so that a plug that sits on a threshold does not flicker.
         return cls(name, minutes.round(3), len(time), float(np.median(daily_standby(time, watts)[1])))
