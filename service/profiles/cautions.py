@@ -16,16 +16,17 @@ class Trust(TypedDict):
     warnings: list[Caution]
 
 
+def low_coverage(coverage: float) -> list[Caution]:
+    detail = f"Only {coverage:.0%} of the period had readings."
+    return [Caution(code="low-coverage", detail=detail)] if coverage < LOW_COVERAGE else []
+
+
 def trust(days: Days, row: int, *more: Caution) -> Trust:
     """The fields of `Answer` for one site of a batch."""
     measured = days.measured[row]
     measured = measured[~np.isnan(measured)]
     coverage = round(float(measured.mean()), 4) if len(measured) else 0.0
-    warnings = list(more)
-    if coverage < LOW_COVERAGE:
-        warnings.append(
-            Caution(code="low-coverage", detail=f"Only {coverage:.0%} of the period had readings.")
-        )
+    warnings = [*more, *low_coverage(coverage)]
     if days.exports[row]:
         detail = "The site exports and its generation is not metered, so its daytime use is understated."
         warnings.append(Caution(code="unmetered-generation", detail=detail))
