@@ -30,6 +30,9 @@ class Cycles:
     def __getitem__(self, rows: Ints | Mask | slice) -> Self:
         return type(self)(self.start[rows], self.end[rows], self.energy_kwh[rows])
 
+    def starting_in(self, start: int, end: int) -> Self:
+        return self[slice(*np.searchsorted(self.start, (start, end)))]
+
     def plausible(self, rules: ApplianceType) -> Mask:
         duration = self.end - self.start
         return (duration >= milliseconds(rules.shortest_cycle)) & (
@@ -50,7 +53,7 @@ class Cycles:
 def cycles_in_power(time: Ints, watts: Floats, rules: ApplianceType) -> tuple[Cycles, Periods]:
     """The cycles in samples at rising times (ms), and the periods that the samples cover."""
     if not len(time):
-        return Cycles.none(), Periods.covering([], [])
+        return Cycles.none(), Periods.between(0, 0)
     sampling = Sampling.of(time, milliseconds(rules.longest_gap))
     days, standby = daily_standby(time, watts)
     thresholds = threshold_above(standby, rules.threshold_w, rules.highest_standby_w)
@@ -82,7 +85,7 @@ def cycles_in_signals(signals: pl.DataFrame, rules: ApplianceType) -> tuple[Cycl
     leaving it out does not lower the usage rate.
     """
     if not rules.start_markers:
-        return Cycles.none(), Periods.covering([], [])
+        return Cycles.none(), Periods.between(0, 0)
     # At one instant a stop sorts first: it ends the cycle before.
     markers = (
         signals.select(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from service.analysis.arrays import Floats, Ints
+from service.analysis.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +23,30 @@ class Periods:
         apart = start[1:] > end[:-1]
         return cls(np.append(start[:1], start[1:][apart]), np.append(end[:-1][apart], end[-1:]))
 
+    @classmethod
+    def between(cls, start: int, end: int) -> Self:
+        edges = np.array([start, end] if end > start else [], np.int64)
+        return cls(edges[:1], edges[1:])
+
     def __or__(self, other: Self) -> Self:
+        if not len(self.start):
+            return other
         return self.covering(np.append(self.start, other.start), np.append(self.end, other.end))
+
+    def __and__(self, other: Self) -> Self:
+        return self - (self - other)
 
     def __sub__(self, other: Self) -> Self:
         edges = np.unique(np.concatenate([self.start, self.end, other.start, other.end]))
         kept = (self.time_between(edges) > 0) & (other.time_between(edges) == 0)
         return self.covering(edges[:-1][kept], edges[1:][kept])
+
+    def within(self, start: int, end: int) -> Self:
+        starts, ends = np.maximum(self.start, start), np.minimum(self.end, end)
+        return type(self)(starts[ends > starts], ends[ends > starts])
+
+    def holds(self, instants: Ints) -> Mask:
+        return np.searchsorted(self.start, instants, "right") > np.searchsorted(self.end, instants, "right")
 
     def time_between(self, edges: Ints) -> Floats:
         """The ms covered between each edge and the next."""

@@ -69,7 +69,7 @@ def daily_standby(time: Ints, watts: Floats) -> tuple[Ints, Floats]:
     return days, peaks[np.arange(len(days)), (counts * STANDBY_QUANTILE).astype(int)]
 
 
-def threshold_above(standby: Floats, threshold_w: float, highest_standby_w: float) -> Floats:
+def threshold_above(standby: Floats, threshold_w: Floats | float, highest_standby_w: float) -> Floats:
     """The power in W above which a plug with this resting level is running."""
     is_standby = (standby > 0) & (standby <= highest_standby_w)
     return np.maximum(threshold_w, np.where(is_standby, standby * STANDBY_FACTOR + STANDBY_MARGIN_W, 0))

@@ -28,17 +28,16 @@ FEATURES = (
 def daily_usage(cycles: Cycles, observed: Periods, midnights: Ints) -> Floats:
     """[day, (cycles, hours, observed share)] between local midnights. A cycle counts on the day it starts."""
     days = len(midnights) - 1
-    first, last = np.searchsorted(cycles.start, midnights[[0, -1]])
-    day = np.searchsorted(midnights, cycles.start[first:last], "right") - 1
-    hours = (cycles.end - cycles.start)[first:last] / HOUR
+    cycles = cycles[observed.holds(cycles.start)].starting_in(midnights[0], midnights[-1])
+    day = np.searchsorted(midnights, cycles.start, "right") - 1
+    hours = (cycles.end - cycles.start) / HOUR
     share = observed.time_between(midnights) / np.maximum(np.diff(midnights), 1)
     return np.stack([np.bincount(day, minlength=days), np.bincount(day, hours, days), share], axis=1)
 
 
 def tally(daily: Floats, dates: Dates) -> Floats:
-    """[block, weekday, quantity]: the last year of daily[day, quantity], oldest block first."""
-    daily, dates = daily[-YEAR_DAYS:], dates[-YEAR_DAYS:]
-    block = (np.arange(YEAR_DAYS) * BLOCKS // YEAR_DAYS)[YEAR_DAYS - len(daily) :]
+    """[block, weekday, quantity]: a year of daily[day, quantity], oldest block first."""
+    block = np.arange(YEAR_DAYS) * BLOCKS // YEAR_DAYS
     cell = block * 7 + weekday(dates)
     sums = [np.bincount(cell, column, BLOCKS * 7) for column in daily.T]
     return np.stack(sums, axis=1, dtype=np.float32).reshape(BLOCKS, 7, 3)

@@ -55,7 +55,10 @@ class UsageFleet:
     left_out: dict[str, int]  # how many, by reason
 
     @classmethod
-    def chosen_from(cls, tallies: Floats, fewest_cycles_a_year: int, outlier_ratio: float | None) -> Self:
+    def chosen_from(
+        cls, batches: list[Floats], fewest_cycles_a_year: int, outlier_ratio: float | None
+    ) -> Self:
+        tallies = np.concatenate([np.empty((0, BLOCKS, 7, 3), np.float32), *batches])
         observed = tallies[..., OBSERVED].sum(axis=2)
         needed = max(FEWEST_APPLIANCES, FLEET_SHARE * observed.any(axis=1).sum())
         blocks = next((each for each in PERIODS if _spans(observed, each).sum() >= needed), PERIODS[-1])
@@ -104,5 +107,6 @@ class UsageFleet:
 
 def _spans(observed: Floats, blocks: int) -> Mask:
     """[appliance]: observed[appliance, block] (days) reaches back this far, and has enough in between."""
-    early = observed[:, : BLOCKS - round(NEARLY * blocks) + 1].any(axis=1)
-    return early & (observed[:, -blocks:].sum(axis=1) >= LEAST_COVERAGE * blocks * BLOCK_DAYS)
+    first, days = (observed > 0).argmax(axis=1), blocks * BLOCK_DAYS
+    reach = observed[np.arange(len(observed)), first] + (BLOCKS - 1 - first) * BLOCK_DAYS
+    return (reach >= NEARLY * days) & (observed[:, -blocks:].sum(axis=1) >= LEAST_COVERAGE * days)

@@ -4,6 +4,7 @@ In each fold the scaling, the classes and the classifier all come from the other
 appliance's true class is the one that its whole period has among those classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -99,19 +100,17 @@ class Trial:
         same = [own.of(usage[fold.test]) == self.classes.of(usage[fold.test]) for fold, own in self.folds]
         return float(np.concatenate(same).mean())
 
-    def studies(self) -> dict[str, Any]:
+    def studies(self, progress: Callable[[float], None]) -> dict[str, Any]:
         """Window length, training size and feature set, each varied with the other two fixed."""
         whole = self.fleet.blocks
         lengths = [*(blocks for blocks in STUDY_BLOCKS if blocks < whole), whole]
-        windows = [self.comparison(blocks) for blocks in lengths]
-        feature_sets = [
-            {
-                "months": blocks / 2,
-                "16": {name: window["classifiers"][name]["accuracy"] for name in PUBLISHED},
-                "2": {name: self.agreement(name, blocks, width=2)["accuracy"] for name in PUBLISHED},
-            }
-            for blocks, window in zip(lengths, windows, strict=True)
-        ]
+        windows, feature_sets = [], []
+        for blocks in lengths:
+            windows.append(self.comparison(blocks))
+            extended = {name: windows[-1]["classifiers"][name]["accuracy"] for name in PUBLISHED}
+            reduced = {name: self.agreement(name, blocks, width=2)["accuracy"] for name in PUBLISHED}
+            feature_sets.append({"months": blocks / 2, "16": extended, "2": reduced})
+            progress(len(windows) / (len(lengths) + 1))
         most = min(MOST_WINDOWS, *(len(fold.train) for fold, _ in self.folds))
         training_sizes = [
             {"appliances": size, "accuracy": self.agreement("svm", whole, size=size)["accuracy"]}

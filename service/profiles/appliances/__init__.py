@@ -1,0 +1,1 @@
+"""What the appliance kinds read: cycles, and the power of plugs."""
