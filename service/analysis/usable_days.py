@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from service.analysis.arrays import DAY, Floats, Ints, Mask, ranges, runs
+from service.analysis.arrays import DAY, HOUR, Floats, Ints, Mask, ranges, runs
 from service.analysis.days import DayState
 from service.analysis.resampling import Binned
 
 LEAST_OF_SLOT = 0.5  # a slot with less of it measured is a gap
 LEAST_OF_DAY = 0.8
-LONGEST_FILLED_HOURS = 2
+LONGEST_FILLED = 2 * HOUR
 LEAST_DAILY_KWH = 0.1  # about 4 W, which is less than a fridge's electronics
 NOISE_KW = 0.1  # a meter that dithers to both sides of zero within this is measuring nothing
 OUTAGE_HOURS = 4
@@ -32,7 +32,7 @@ def judge(
         (share * widths).reshape(-1, slots).sum(axis=1) / np.maximum(hours, 1)
         for share in (binned.covered, binned.coarse)
     )
-    values = _fill_short_gaps(values, LONGEST_FILLED_HOURS * slots // 24).reshape(-1, slots)
+    values = _fill_short_gaps(values, binned.covered, widths).reshape(-1, slots)
     state = np.full(len(values), DayState.USABLE, np.uint8)
     if not (may_rest or level):
         sent_out = np.zeros_like(values) if exported is None else exported.reshape(-1, slots)
@@ -46,11 +46,13 @@ def judge(
     return values, state, measured
 
 
-def _fill_short_gaps(values: Floats, longest: int) -> Floats:
+def _fill_short_gaps(values: Floats, covered: Floats, widths: Ints) -> Floats:
     gap = np.isnan(values)
     if gap.any() and not gap.all():
         starts, ends = runs(gap)
-        short = ends - starts <= longest
+        # With what the neighbouring slots lack, so that the number of slots does not change the verdict.
+        lacking = np.r_[0, 0, np.cumsum(((1 - covered) * widths).round())]
+        short = lacking[np.minimum(ends + 2, len(gap) + 1)] - lacking[starts] <= LONGEST_FILLED
         filling, known = ranges(starts[short], (ends - starts)[short]), np.flatnonzero(~gap)
         values[filling] = np.interp(filling, known, values[known])
     return values

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import keys, remote, serving
+from service.cli import demo, keys, remote, serving
 from service.errors import Refusal
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(serving.serve)
 app.command()(serving.worker)
+app.command()(demo.demo)
 app.add_typer(keys.app, name="keys")
 app.command()(remote.train)
 app.command()(remote.export)

@@ -23,7 +23,6 @@ from service.store.channels import Channel
 from service.store.sites import Selection, Site
 
 PERIODS_LISTED = 100
-DEAD_SHARE = 0.9  # of the days that have readings are inactive
 SITES_AT_ONCE = 50
 
 
@@ -68,7 +67,7 @@ class SiteQuality(BaseModel):
         description=f"For each day: {', '.join(state.name.lower() for state in DayState)}."
     )
     day_counts: dict[str, int]
-    dead: bool = Field(description="The meter reports, but next to nothing.")
+    dead: bool = Field(description="The meter reports, but next to nothing on any day.")
     problems: list[str] = Field(description="Codes for what was found, for filtering.")
     channels: list[ChannelQuality]
     kinds: dict[str, Readiness] = Field(description="With each kind's default window and settings.")
@@ -118,7 +117,7 @@ def _site(
     first = date_of(span[0], site.timezone) if channels else None
     dates = np.datetime64(first) + np.arange(len(channels[0].daily_coverage)) if first else np.array([])
     reporting = sum(counts.values()) - counts.get("missing", 0) - counts.get("incomplete", 0)
-    dead = reporting > 0 and counts.get("inactive", 0) >= DEAD_SHARE * reporting
+    dead = reporting > 0 and counts.get("inactive") == reporting
     mains = [channel for channel in channels if channel.role == Role.IMPORT] or channels
     problems = {
         "dead-meter": dead,

@@ -1,6 +1,5 @@
 """Sites: describing, finding and erasing them."""
 
-
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, ValidationError
 

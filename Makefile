@@ -1,0 +1,35 @@
+PYTHON ?= python3
+PORT ?= 8000
+UV := .tools/bin/uv
+SYNC := $(UV) sync --locked --inexact --quiet --python $(PYTHON)
+
+.PHONY: demo install test lint bench soak develop
+
+demo: install  ## Serve a simulated fleet with every model trained
+	.venv/bin/loadlens demo --port $(PORT)
+
+install: $(UV)  ## Put the `loadlens` command in .venv/bin
+	$(SYNC) --no-dev
+
+test: develop  ## Tests that need PostgreSQL, Redis, Chromium or ../shared skip where those are missing
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -q -n 2 --dist loadfile $(TESTS)
+
+lint: develop
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: $(UV)  ## All benchmarks, or BENCH="ingest offices". They need PostgreSQL and Redis installed
+	$(SYNC) --group bench
+	.venv/bin/python -m benchmarks $(BENCH)
+
+soak: develop  ## The fault tests at full length
+	LOADLENS_TEST_ROUNDS=50 .venv/bin/pytest -q --timeout 3000 tests/faults
+
+develop: $(UV)
+	$(SYNC)
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,89 @@
+"""`loadlens demo`: the embedded service, filled with a simulated fleet through its own API."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from service.cli.serving import serve
+from service.errors import Refusal, Unavailable
+
+if TYPE_CHECKING:
+    from service.cli.client import Client
+
+EXAMPLES = {
+    "/sites/home-00000/household-group": ("group", "label", "confidence", "coverage"),
+    "/sites/home-00000/appliances/washer/usage-class": ("usage_class", "probabilities"),
+    "/sites/office-00000/occupancy-level?start=2026-12-23&end=2026-12-26": ("days",),
+}
+
+
+def demo(
+    port: int = 8000,
+    homes: Annotated[int, typer.Option(min=30, max=10_000, help="How many homes to simulate.")] = 100,
+) -> None:
+    """Serve a simulated fleet with every model kind trained. Nothing is kept after it stops."""
+    from service.store import keys
+
+    # Simulated homes must never land in a real installation that the environment points to.
+    for name in ("LOADLENS_DATABASE_URL", "LOADLENS_BROKER_URL"):
+        os.environ.pop(name, None)
+    key = os.environ["LOADLENS_API_KEY"] = os.environ.get("LOADLENS_API_KEY") or keys.generate()
+    failed = threading.Event()
+
+    def fill() -> None:
+        try:
+            _show(f"http://127.0.0.1:{port}", key, homes)
+        except Refusal as refusal:
+            print(f"The demo failed: {refusal.detail}", file=sys.stderr)
+            failed.set()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with socket.socket() as probe:  # or the fleet would be posted to whatever else listens there
+        if probe.connect_ex(("127.0.0.1", port)) == 0:
+            raise Unavailable(f"Port {port} is in use. Choose another with --port, or `make demo PORT=...`.")
+    threading.Thread(target=fill, daemon=True).start()
+    with tempfile.TemporaryDirectory(prefix="loadlens-demo-") as folder:
+        serve(port=port, data_dir=Path(folder))
+    raise typer.Exit(int(failed.is_set()))
+
+
+def populate(client: "Client", homes: int, offices: int = 3) -> None:
+    from service.simulator.demo import demo_fleet
+
+    print("Loading a simulated fleet", flush=True)
+    for fleet in demo_fleet(homes, offices):
+        client.load(fleet)
+    kinds = [kind["kind"] for kind in client.call("GET", "/kinds")["items"]]
+    # The forecast gives its probabilities in the ids of the active load shapes.
+    for kind in sorted(kinds, key=lambda kind: kind != "load-shapes"):
+        print(f"Training {kind}", flush=True)
+        client.train(kind)
+
+
+def _show(url: str, key: str, homes: int) -> None:
+    from service.cli.client import Client
+
+    with Client(url, key) as client:
+        while True:
+            try:
+                client.call("GET", "/kinds")
+                break
+            except Unavailable:
+                time.sleep(0.2)
+        populate(client, homes)
+        for path, shown in EXAMPLES.items():
+            answer = client.call("GET", path)
+            print(f"\nGET /v1{path}\n{json.dumps({name: answer[name] for name in shown})}")
+    print(f"\nConsole: {url}/\nAPI docs: {url}/docs\n\nexport KEY={key}")
+    print(
+        f'curl -H "Authorization: Bearer $KEY" {url}/v1{next(iter(EXAMPLES))}\n\nCtrl-C stops it.', flush=True
+    )
