@@ -211,7 +211,7 @@ def simulate_homes(
     readings = _table(series, around.stamps, "kWh")
     if weather and first == 0:
         ahead = _Surroundings.of(start, days + 2, resolution, timezone, country, seed)
-        sites.insert(0, {"site": WEATHER_SITE, "kind": "weather"} | place)
+        sites.insert(0, {"site": WEATHER_SITE} | place)
         outdoors = {(WEATHER_SITE, "temperature"): ahead.temperature.round(1)}
         readings = pl.concat([readings, _table(outdoors, ahead.stamps, "degC")])
     return Fleet(sites, readings, truth={"homes": pl.DataFrame(truth)})

@@ -54,7 +54,7 @@ def test_indices_agree_with_scikit_learn(index):
     points, _ = blobs(150, spread=1)
     found = kmeans(points, 5)
     expected = getattr(metrics, f"{index}_score")(points, found.labels)
-    assert getattr(indices, index)(points, found) == pytest.approx(expected, rel=1e-3)
+    assert indices.score(points, [kmeans(points, 2), found])[index][1] == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_vote_finds_the_planted_count():

@@ -29,51 +29,60 @@ def _sharpest_bend(counts: Ints, scores: Floats) -> int:
     return int(counts[np.argmax((line - scores).round(12))])
 
 
-def calinski_harabasz(points: Floats, clustering: Clustering) -> float:
-    """Variance between clusters over variance within them. Higher is better."""
-    clusters = len(clustering.centres)
-    sizes = np.bincount(clustering.labels, minlength=clusters)
-    offsets = clustering.centres - sizes @ clustering.centres / len(points)
-    between = sizes @ np.square(offsets).sum(axis=1) / max(clusters - 1, 1)
-    return float(between * (len(points) - clusters) / max(clustering.inertia, TINY))
+def score(points: Floats, clusterings: Sequence[Clustering]) -> dict[str, Floats]:
+    """Each index[clustering] for unweighted clusterings of the same points[point, feature].
+
+    `calinski_harabasz` is variance between clusters over variance within them, and `silhouette` how much
+    nearer points lie to their own cluster than to the next: higher is better. `davies_bouldin` is how far
+    clusters overlap their worst neighbours: lower is better.
+    """
+    # The clusters of all clusterings are stacked, so that a sweep costs a few products.
+    counts = np.array([len(clustering.centres) for clustering in clusterings])
+    firsts = counts.cumsum() - counts
+    centres = np.concatenate([clustering.centres for clustering in clusterings], dtype=np.float32)
+    own = np.array([clustering.labels for clustering in clusterings]) + firsts[:, None]  # [clustering, point]
+    inertia = np.array([clustering.inertia for clustering in clusterings])
+    between = points.var(axis=0, dtype=float).sum() * len(points) - inertia
+    points = points.astype(np.float32, copy=False)
+    return {
+        "inertia": inertia,
+        "calinski_harabasz": between.clip(0)
+        / (counts - 1).clip(1)
+        * (len(points) - counts)
+        / inertia.clip(TINY),
+        "davies_bouldin": np.add.reduceat(_overlaps(points, centres, own, counts), firsts) / counts,
+        "silhouette": _silhouettes(points, own, firsts, len(centres)),
+    }
 
 
-def davies_bouldin(points: Floats, clustering: Clustering) -> float:
-    """How far each cluster overlaps its worst neighbour, on average. Lower is better."""
-    centres, labels = clustering.centres, clustering.labels
-    offsets = points - centres.astype(points.dtype if points.dtype.kind == "f" else float)[labels]
-    reach = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-    radius = np.bincount(labels, reach, len(centres)) / np.bincount(labels, minlength=len(centres)).clip(1)
+def _overlaps(points: Floats, centres: Floats, own: Ints, counts: Ints) -> Floats:
+    """[cluster]: two radii over the distance between their centres, for each cluster's worst neighbour."""
+    reach = np.sqrt(squared_distances(points, centres)[np.arange(len(points)), own])
+    sizes = np.bincount(own.ravel(), minlength=len(centres))
+    radius = np.bincount(own.ravel(), reach.ravel(), len(centres)) / sizes.clip(1)
+    clustering = np.repeat(np.arange(len(counts)), counts)
+    neighbours = clustering[:, None] == clustering
+    np.fill_diagonal(neighbours, False)
     apart = np.sqrt(squared_distances(centres, centres)).clip(TINY)
-    np.fill_diagonal(apart, np.inf)
-    return float(((radius[:, None] + radius) / apart).max(axis=1).mean())
+    return ((radius[:, None] + radius) / apart * neighbours).max(axis=1)
 
 
-def silhouettes(points: Floats, clusterings: Sequence[Clustering]) -> Floats:
-    """[clustering]: how much nearer points lie to their own cluster than to the next, from -1 to 1."""
-    rows = np.arange(len(points))
-    if len(rows) > SILHOUETTE_POINTS:
-        rows = np.random.default_rng(0).choice(rows, SILHOUETTE_POINTS, replace=False)
-    sample, each = points[rows].astype(np.float32), np.arange(len(rows))
-    apart = np.sqrt(squared_distances(sample, sample))
+def _silhouettes(points: Floats, own: Ints, firsts: Ints, clusters: int) -> Floats:
+    if len(points) > SILHOUETTE_POINTS:
+        rows = np.random.default_rng(0).choice(len(points), SILHOUETTE_POINTS, replace=False)
+        points, own = points[rows], own[:, rows]
+    each = np.arange(len(points))
+    apart = np.sqrt(squared_distances(points, points))
     np.fill_diagonal(apart, 0)
-
-    # The clusters of all clusterings are stacked, so that one product sums every point's distances to each.
-    firsts = np.cumsum([0, *(len(clustering.centres) for clustering in clusterings)])
-    own = np.stack([clustering.labels[rows] for clustering in clusterings]) + firsts[:-1, None]
-    members = np.zeros((firsts[-1], len(rows)), np.float32)
+    members = np.zeros((clusters, len(points)), np.float32)
     members[own, each] = 1
     sizes, sums = members.sum(axis=1), members @ apart
     within = sums[own, each] / (sizes[own] - 1).clip(1)
     means = sums / sizes.clip(1)[:, None]
     means[own, each] = means[sizes == 0] = np.inf
-    beside = np.stack([block.min(axis=0) for block in np.split(means, firsts[1:-1])])
+    beside = np.minimum.reduceat(means, firsts)
     beside = np.where(np.isfinite(beside) & (sizes[own] > 1), beside, within)
     return ((beside - within) / np.maximum(beside, within).clip(TINY)).mean(axis=1, dtype=float)
-
-
-def silhouette(points: Floats, clustering: Clustering) -> float:
-    return float(silhouettes(points, [clustering])[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,13 +99,7 @@ def vote(points: Floats, clusterings: Sequence[Clustering]) -> Vote:
     """Choose from an unweighted sweep: the count that most indices prefer, or else their lower median."""
     by_count = {len(clustering.centres): clustering for clustering in clusterings}
     counts = np.array(sorted(by_count))
-    distinct = [by_count[count] for count in counts]
-    scores = {
-        "inertia": np.array([clustering.inertia for clustering in distinct]),
-        "calinski_harabasz": np.array([calinski_harabasz(points, clustering) for clustering in distinct]),
-        "davies_bouldin": np.array([davies_bouldin(points, clustering) for clustering in distinct]),
-        "silhouette": silhouettes(points, distinct),
-    }
+    scores = score(points, [by_count[count] for count in counts])
     votes = {
         "elbow": _sharpest_bend(counts, scores["inertia"]),
         "calinski_harabasz": int(counts[scores["calinski_harabasz"].argmax()]),

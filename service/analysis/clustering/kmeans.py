@@ -7,6 +7,7 @@ sample and settled on a larger one, so their cost is little more than one assign
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from service.analysis.arrays import Floats, Ints, kernel
 SEARCH_POINTS = 8_000
 SETTLE_POINTS = 120_000
 CANDIDATES = 4  # points tried as each new centre
-MOST_PASSES = 100
-SETTLED = 1e-5  # a pass that gains less than this share of the inertia is the last
+MOST_PASSES = 200
+DOUBTFUL = 1.2  # most passes visit only the points whose move would cost less than this times their stay
+SETTLED = 1e-4  # a pass that gains less than this share of the inertia is the last
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,13 +77,16 @@ def squared_distances(points: Floats, centres: Floats) -> Floats:
     """[point, cluster]"""
     origin = centres.mean(axis=0)  # products lose digits far from the origin
     points, centres = points - origin, centres - origin
-    squares = np.einsum("ij,ij->i", points, points)[:, None] + np.einsum("ij,ij->i", centres, centres)
-    return np.maximum(squares - 2 * points @ centres.T, 0)
+    squares = -2 * points @ centres.T
+    squares += np.einsum("ij,ij->i", points, points)[:, None]
+    squares += np.einsum("ij,ij->i", centres, centres)
+    return np.maximum(squares, 0, out=squares)
 
 
 def _packed(values: Floats) -> Floats:
     """The one layout that the kernels are compiled for."""
-    return np.require(values, np.float32, ["C", "W"])
+    packed = np.ascontiguousarray(values, np.float32)
+    return packed if packed.flags.writeable else packed.copy()
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,14 +144,13 @@ class _Cloud:
 
 
 @kernel(fastmath=True)
-def _measure(points: Floats, row: int, centres: Floats, distances: Floats) -> None:
-    """Squared distances from one point to every centre."""
-    for cluster in range(len(centres)):
-        total = np.float32(0)
-        for feature in range(points.shape[1]):
-            step = points[row, feature] - centres[cluster, feature]
-            total += step * step
-        distances[cluster] = total
+def _distance(points: Floats, row: int, centres: Floats, cluster: int) -> float:
+    """Squared."""
+    total: Any = np.float32(0)
+    for feature in range(points.shape[1]):
+        step = points[row, feature] - centres[cluster, feature]
+        total += step * step
+    return total
 
 
 @kernel(fastmath=True)
@@ -154,14 +158,13 @@ def _assign(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
     """Each point's nearest centre, and its squared distance."""
     labels = np.empty(len(points), np.int64)
     closest = np.empty(len(points), np.float32)
-    distances = np.empty(len(centres), np.float32)
     for row in range(len(points)):
-        _measure(points, row, centres, distances)
-        best = 0
+        best, lowest = 0, _distance(points, row, centres, 0)
         for cluster in range(1, len(centres)):
-            if distances[cluster] < distances[best]:
-                best = cluster
-        labels[row], closest[row] = best, distances[best]
+            distance = _distance(points, row, centres, cluster)
+            if distance < lowest:
+                best, lowest = cluster, distance
+        labels[row], closest[row] = best, lowest
     return labels, closest
 
 
@@ -187,10 +190,9 @@ def _add_centres(points: Floats, weights: Floats, centres: Floats, draws: Floats
                 if left >= 0 and weights[row] * closest[row] > 0:
                     pick, left = row, left - weights[row] * closest[row]
             trial = np.empty(len(points), np.float32)
-            _measure(points, pick, points, trial)
             total = 0.0
             for row in range(len(points)):
-                trial[row] = min(trial[row], closest[row])
+                trial[row] = min(_distance(points, row, points, pick), closest[row])
                 total += weights[row] * trial[row]
             if lowest < 0 or total < lowest:
                 lowest, best, chosen = total, trial, pick
@@ -216,20 +218,21 @@ def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, I
             for feature in range(features):
                 centres[cluster, feature] = sums[cluster, feature] / mass[cluster]
 
-    distances = np.empty(clusters, np.float32)
+    doubtful, everyone = np.ones(len(points), np.bool_), True
     for _ in range(MOST_PASSES):
         gained = 0.0
         for row in range(len(points)):
             own, weight = labels[row], weights[row]
-            if weight == 0 or mass[own] <= weight * (1 + 1e-9):
+            if not (everyone or doubtful[row]) or weight == 0 or mass[own] <= weight * (1 + 1e-9):
                 continue
-            _measure(points, row, centres, distances)
-            staying = distances[own] * mass[own] / (mass[own] - weight)
-            best, lowest = own, staying
+            staying = _distance(points, row, centres, own) * mass[own] / (mass[own] - weight)
+            best, lowest = own, staying * DOUBTFUL
             for cluster in range(clusters):
-                if cluster != own and distances[cluster] * mass[cluster] < lowest * (mass[cluster] + weight):
-                    best, lowest = cluster, distances[cluster] * mass[cluster] / (mass[cluster] + weight)
-            if best == own:
+                joining = _distance(points, row, centres, cluster) * mass[cluster] / (mass[cluster] + weight)
+                if joining < lowest and cluster != own:
+                    best, lowest = cluster, joining
+            doubtful[row] = best != own
+            if lowest >= staying:
                 continue
             gained += weight * (staying - lowest)
             labels[row] = best
@@ -238,8 +241,9 @@ def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, I
                 for feature in range(features):
                     sums[cluster, feature] += change * points[row, feature]
                     centres[cluster, feature] = sums[cluster, feature] / mass[cluster]
-        if gained <= SETTLED * inertia:
+        if everyone and gained <= SETTLED * inertia:
             break
+        everyone = gained <= SETTLED * inertia
 
     filled = 0
     for cluster in range(clusters):

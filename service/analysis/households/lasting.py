@@ -1,0 +1,142 @@
+"""Clusters that last: none is built around a few odd homes, and retraining moves as little as it can."""
+
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+import numpy as np
+
+from service.analysis.arrays import Floats, Ints, Mask
+from service.analysis.clustering import indices
+from service.analysis.clustering.identity import pair_centres
+from service.analysis.clustering.kmeans import SEARCH_POINTS, Clustering, kmeans, nearest, sweep
+
+MOST_CLUSTERS = 15
+SEARCHES = (20, 200)  # the fewest and the most
+SEARCH_EFFORT = 100_000  # points times searches
+REFITS = 6
+CLEARLY_TIGHTER = 0.97  # a fresh search replaces the previous centres below this ratio of inertias
+COUNT_SLACK = 2  # an automatic count this close to the previous one is no reason to change
+# Clusters that lie this far apart and explain this much are really there.
+CLEAR_SILHOUETTE, CLEAR_VARIANCE = 0.45, 0.7
+
+
+class Choice(TypedDict):
+    """Why there are this many clusters. `scores` run along `counts`."""
+
+    clusters: int
+    counts: list[int]
+    scores: dict[str, list[float]]
+    votes: dict[str, int]
+
+
+def choose_count(
+    points: Floats, *, seed: int, smallest: int = 1, largest_share: float = 1, previous: int | None = None
+) -> Choice:
+    """The count with the best silhouette, where the clusters are distinct.
+
+    Real homes form a continuum, on which indices prefer two or three clusters. There it is the elbow, raised
+    until no cluster holds more than `largest_share`.
+    """
+    points = points[np.random.default_rng(seed).permutation(len(points))[:SEARCH_POINTS]]
+    most = min(MOST_CLUSTERS, max(len(points) // max(smallest, 2), 1))
+    found = sweep(points, range(1, most + 1), seed=seed)
+    vote = indices.vote(points, found[1:] or found)
+    separation, count, inertia = max(
+        zip(vote.scores["silhouette"], vote.counts, vote.scores["inertia"], strict=True)
+    )
+    if separation < CLEAR_SILHOUETTE or inertia > (1 - CLEAR_VARIANCE) * found[0].inertia:
+        knee = max(indices.elbow(range(1, most + 1), [each.inertia for each in found]), min(2, most))
+        even = (each for each in found[knee - 1 :] if largest(each.labels) <= largest_share)
+        count = len(next(even, found[knee - 1]).centres)
+        if previous and abs(previous - count) <= COUNT_SLACK:
+            count = previous
+    return Choice(clusters=count, counts=vote.counts, scores=vote.scores, votes=vote.votes)
+
+
+@dataclass(frozen=True)
+class Search:
+    clusters: int
+    smallest: int = 1  # points that form a smaller cluster than this move no centre
+    seed: int = 0
+
+    def run(self, points: Floats, previous: Floats | None = None) -> Clustering:
+        """Cluster points[point, feature], largest first, staying by `previous` centres that still fit."""
+        found, counted = self._without_loners(points)
+        centres = found.centres
+        if previous is not None and previous.shape == centres.shape:
+            # One step only: homes form a continuum, over which centres would slide far for no real gain.
+            labels = nearest(points, previous)
+            stayed = means(points, labels, len(previous), np.where(counted, 1, 1e-6))
+            fits = _inertia(points[counted], centres) >= CLEARLY_TIGHTER * _inertia(points[counted], stayed)
+            if fits and np.bincount(labels, minlength=len(previous)).min() >= self._smallest(points):
+                centres = stayed
+        centres = centres[
+            np.argsort(-np.bincount(nearest(points, centres), minlength=len(centres)), stable=True)
+        ]
+        return Clustering(centres, nearest(points, centres), _inertia(points, centres))
+
+    def _smallest(self, points: Floats) -> int:
+        """Among few points, a small cluster is no oddity."""
+        return max(1, min(self.smallest, len(points) // (3 * self.clusters)))
+
+    def _without_loners(self, points: Floats) -> tuple[Clustering, Mask]:
+        searches = int(np.clip(SEARCH_EFFORT // len(points), *SEARCHES))
+        counted = np.ones(len(points), bool)
+        for _ in range(REFITS):
+            weights = counted.astype(float)
+            found = kmeans(points, self.clusters, weights=weights, seed=self.seed, restarts=searches)
+            loners = counted & (np.bincount(found.labels, weights)[found.labels] < self._smallest(points))
+            if not loners.any() or _distinct(points[counted & ~loners]) < len(found.centres):
+                break
+            counted &= ~loners
+        return found, counted
+
+    def stability(self, points: Floats, homes: Ints) -> dict[str, float | None]:
+        """The share of points that keep their id. `homes`[point] says whose each point is.
+
+        `other_seed` compares two searches from nothing, which is harder than retraining. `more_homes`
+        trains without a twentieth of the homes, then retrains with all of them.
+        """
+        reseeded = replace(self, seed=self.seed + 1)
+        everyone = np.random.default_rng(self.seed).permutation(np.unique(homes))
+        earlier = points[np.isin(homes, everyone[: max(1, round(len(everyone) / 1.05))])]
+        before = self.run(earlier).centres
+        return {
+            "other_seed": kept_share(points, self.run(points).centres, reseeded.run(points).centres),
+            "more_homes": kept_share(earlier, before, reseeded.run(points, before).centres)
+            if len(earlier) < len(points)
+            else None,
+        }
+
+
+def kept_share(points: Floats, before: Floats, after: Floats) -> float:
+    """The share of points whose id is the same under both sets of centres."""
+    pairs = pair_centres(after, before)
+    old_row = np.array([pairs[row][0] if row in pairs else -1 for row in range(len(after))])
+    return float((old_row[nearest(points, after)] == nearest(points, before)).mean())
+
+
+def largest(labels: Ints) -> float:
+    """The share of the largest cluster."""
+    return float(np.bincount(labels).max() / len(labels))
+
+
+def means(points: Floats, labels: Ints, clusters: int, weights: Floats | float = 1) -> Floats:
+    """[cluster, feature]: the mean of each cluster's points[point, feature], or zeros without any."""
+    members = (labels == np.arange(clusters)[:, None]) * np.asarray(weights, float)
+    return members @ points / members.sum(axis=1, keepdims=True).clip(1e-12)
+
+
+def explained_variance(points: Floats, labels: Ints) -> float | None:
+    """The share of the variance of points[point, feature] that lies between the labelled clusters."""
+    total = points.var(axis=0, dtype=float).sum()
+    within = (points - means(points, labels, labels.max() + 1)[labels]).var(axis=0).sum()
+    return float(1 - within / total) if total > 1e-9 else None
+
+
+def _inertia(points: Floats, centres: Floats) -> float:
+    return float(np.square(points - centres[nearest(points, centres)]).sum())
+
+
+def _distinct(points: Floats) -> int:
+    return len(np.unique(points @ np.sqrt(np.arange(2, points.shape[1] + 2))))

@@ -1,0 +1,71 @@
+"""The probability of each load shape on a home's next day.
+
+Every shape is scored by the same few measures, such as how often the home had it lately and how close it
+lies to the forecast. The scores' weights are learned, so a rare shape needs no examples of its own.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from service.analysis.arrays import Floats, Ints
+from service.analysis.clustering.kmeans import nearest, squared_distances
+from service.analysis.households.forecast import Forecast
+from service.analysis.households.history import TINY, History, day_weights
+from service.analysis.households.shapes import NO_SHAPE, Normalisation, mean_day
+
+RARE = 0.02  # the share that a shape keeps when the home never had it
+RIDGE = 3.0
+
+
+class ShapeEvidence:
+    """What the histories say about centres[shape, slot], whose slots may be longer than theirs."""
+
+    def __init__(self, history: History, centres: Floats, by: Normalisation) -> None:
+        self.history, self.centres, self.by = history, centres, by
+        self.whole = np.isfinite(history.kwh.sum(axis=2))
+        self.level = mean_day(history.kwh, self.whole).mean(axis=1)[:, None, None]
+        self.past = np.where(self.whole, self.shapes_of(np.nan_to_num(history.kwh)), NO_SHAPE)  # [case, age]
+
+    def shapes_of(self, days: Floats) -> Ints:
+        """[case, day], from kWh[case, day, slot]."""
+        return nearest(self._normalised(days), self.centres).reshape(days.shape[:2])
+
+    def _normalised(self, days: Floats) -> Floats:
+        level = days.mean(axis=2, keepdims=True) if self.by == "day" else self.level
+        slots = self.centres.shape[1]
+        return (days / level.clip(TINY)).reshape(-1, slots, days.shape[2] // slots).mean(axis=2)
+
+    def measures(self, forecast: Forecast) -> Floats:
+        """[case, shape, measure]. The first is the logarithm of the shape's share of the last weeks."""
+        had = (self.past[..., None] == np.arange(len(self.centres))).astype(np.float32)  # [case, age, shape]
+        weights = day_weights(self.history) * self.whole[:, None]
+        shares = (weights @ had / weights.sum(axis=2, keepdims=True).clip(TINY)).transpose(1, 0, 2)
+        found = [np.log(shares[2] + RARE), *np.log(shares[[0, 4]] + RARE), *shares, had[:, 0], had[:, 6]]
+        for expected in (forecast.mean, forecast.median):
+            squares = (
+                squared_distances(self._normalised(expected[:, None]), self.centres) / self.centres.shape[1]
+            )
+            beyond = squares - squares.min(axis=1, keepdims=True)
+            found += [np.log(beyond + 0.05), np.sqrt(beyond).clip(max=2)]
+        return np.stack(found, axis=2, dtype=np.float32)
+
+
+def shape_probabilities(measures: Floats, weights: Floats) -> Floats:
+    """[case, shape]"""
+    return softmax(measures @ weights, axis=1)
+
+
+def fit_shape_weights(measures: Floats, actual: Ints) -> Floats:
+    """[measure]: the likeliest weights, drawn towards answering with each shape's share alone."""
+    from scipy.optimize import minimize
+
+    prior, cases = np.eye(measures.shape[2])[0], np.arange(len(actual))
+    flat = measures.reshape(-1, len(prior)).astype(float)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = softmax((flat @ weights).reshape(measures.shape[:2]), axis=1)
+        value = -np.log(odds[cases, actual] + 1e-12).sum() + RIDGE * np.square(weights - prior).sum() / 2
+        odds[cases, actual] -= 1
+        return value, odds.ravel() @ flat + RIDGE * (weights - prior)
+
+    return minimize(loss, prior, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x

@@ -1,0 +1,1 @@
+"""What the household kinds and their routes load and share."""

@@ -1,0 +1,114 @@
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+
+from service.simulator.homes import simulate_homes
+from tests.households.fleets import START, answers, codes, peaking, post_days, refusal, trained
+
+KIND = "day-ahead"
+BANDS = ("p10", "median", "p90", "mean")
+
+
+@pytest.fixture(scope="module")
+def model(homes):
+    homes.train("load-shapes", settings={"clusters": 6}, activate=True)
+    return trained(homes, KIND, end="2025-03-01", activate=True)
+
+
+@pytest.fixture
+def simple(api):
+    """A tenant whose model had too little data for a network."""
+    post_days(api, "home", peaking(19, 40))
+    assert trained(api, KIND, end="2025-02-01")["report"]["method"] == "profile"
+    return api
+
+
+def forecast(api, site="home", **query):
+    return api.call("GET", f"/sites/{site}/forecast", params=query)
+
+
+def test_tomorrow(either_api):
+    either_api.load(simulate_homes(12, START, 42))
+    backtest = trained(either_api, KIND)["report"]["backtest"]
+    assert backtest["end"] == "2025-02-24"
+    assert backtest["on_time"]["mae"]["forecast"] <= backtest["on_time"]["mae"]["simple_profile"]
+    answer = forecast(either_api, "home-00000")
+    assert answer["start"] == answer["data_through"] == "2025-02-24T00:00:00+11:00"
+    low, median, high, _ = (np.array(answer[name]) for name in BANDS)
+    assert ((low >= 0) & (low <= median) & (median <= high)).all()
+    assert median.argmax() in (17, 18, 19)
+    assert sum(shape["probability"] for shape in answer["shapes"]) == pytest.approx(1, abs=1e-4)
+    assert "evening" in answer["shapes"][0]["label"]
+
+
+def test_an_answer_says_what_it_rests_on(homes, model):
+    on_time, late = model["report"]["backtest"]["on_time"], model["report"]["backtest"]["late_48_hours"]
+    assert model["report"]["share_with_weather"] == 1
+    assert min(on_time["improvement"], late["improvement"]) > 0
+    assert 0.75 < on_time["band_coverage"] < 0.85
+    answer = forecast(homes, "home-00000")
+    assert (answer["method"], answer["uses_weather"], codes(answer)) == ("blend", True, [])
+    assert codes(forecast(homes, "home-00000", date="2025-03-13")) == ["no-weather"]
+    assert "trained-on-later-data" in codes(forecast(homes, "home-00000", date="2025-02-20"))
+
+
+def test_shapes_are_those_of_the_load_shapes_model(homes, model):
+    had, expected = homes.call("GET", "/sites/home-00004/load-shapes"), forecast(homes, "home-00004")
+    assert (expected["shapes_model_id"], expected["shapes"][0]["shape"]) == (had["model_id"], had["shape"])
+
+
+def test_a_total_adds_means_and_has_a_band_between_the_extremes(homes, fleet, model):
+    sites = [site["site"] for site in fleet.sites if site.get("tags") == ["harbour"]]
+    each = answers(homes, KIND, sites).values()
+    total = homes.call("GET", "/forecast", params={"tag": "harbour"})
+    assert total["homes"] == len(sites)
+    assert total["mean"] == pytest.approx(np.sum([answer["mean"] for answer in each], axis=0), abs=0.01)
+    widths = np.array([np.subtract(answer["p90"], answer["p10"]) for answer in each])
+    width = np.subtract(total["p90"], total["p10"]).sum()
+    assert np.linalg.norm(widths, axis=0).sum() < width < widths.sum()
+
+    group = trained(homes, "household-groups", activate=True)["report"]["groups"][0]
+    assert homes.call("GET", "/forecast", params={"group": group["group"]})["homes"] == group["homes"]
+    assert refusal(homes.get("/forecast", params={"group": 999})) == (422, "insufficient-data")
+
+
+@pytest.mark.parametrize(
+    ("query", "through"),
+    [
+        ({}, "2025-02-10T00:00:00Z"),
+        ({"as_of": "2025-03-01"}, "2025-02-10T00:00:00Z"),
+        ({"as_of": "2025-02-08"}, "2025-02-08T00:00:00Z"),
+        ({"as_of": "2025-02-09T10:40:00Z"}, "2025-02-09T10:00:00Z"),
+        ({"as_of": "2025-02-09T23:00:00Z"}, "2025-02-09T23:00:00Z"),
+    ],
+)
+def test_later_readings_change_nothing(simple, query, through):
+    before = forecast(simple, date="2025-02-10", **query)
+    post_days(simple, "home", 5 * peaking(7, 5), through)
+    assert before["data_through"] == through
+    assert forecast(simple, date="2025-02-10", **query) == before
+
+
+@pytest.mark.parametrize(
+    ("day", "hours", "peak"), [(date(2025, 3, 30), 23, 18), (date(2025, 10, 26), 25, 20)]
+)
+def test_clock_change_days_have_their_true_length(simple, day, hours, peak):
+    simple.call("PUT", "/sites/swiss", json={"timezone": "Europe/Zurich"})
+    post_days(simple, "swiss", peaking(19, 10), f"{day - timedelta(10)}T00:00:00")
+    answer = forecast(simple, "swiss")
+    assert [len(answer[name]) for name in BANDS] == [hours] * 4
+    assert np.argmax(answer["median"]) == peak
+    assert refusal(simple.get("/forecast")) == (422, "invalid-input")
+    assert len(simple.call("GET", "/forecast?timezone=Europe/Zurich")["mean"]) == hours
+
+
+def test_short_and_stale_histories_are_flagged_or_refused(simple):
+    assert codes(forecast(simple, date="2025-01-17"))[:2] == ["trained-on-later-data", "short-history"]
+    assert "stale-data" in codes(forecast(simple, date="2025-03-05"))
+    for query in (
+        {"date": "2025-01-15"},
+        {"date": "2026-01-01"},
+        {"date": "2025-02-10", "as_of": "2020-01-01"},
+    ):
+        assert refusal(simple.get("/sites/home/forecast", params=query)) == (422, "insufficient-data")
