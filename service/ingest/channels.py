@@ -31,9 +31,7 @@ def clean_names(labels: pl.Series) -> pl.Series:
 
 def names(tidy: Tidy, field: str, what: str, default: str | None) -> Column:
     """A column of names, each spelling once."""
-    column = tidy.column(field)
-    if column.labels.dtype != pl.String:
-        column = Column.of(as_text(column.labels)).take(column.codes)
+    column = tidy.column(field).textual()
     labels = column.labels
     plain = labels.str.contains(r"^[\w.:-]+$") & (labels.str.len_bytes() <= MAX_NAME_LENGTH)
     if plain.all(ignore_nulls=False) and labels.str.len_bytes().equals(labels.str.len_chars()):
@@ -188,7 +186,7 @@ def find_units(
     tidy: Tidy, channels: Channels, options: ReadOptions, present: Mask, fixed: str | None
 ) -> Units:
     """`fixed` is the unit of appliance data that states none: W for power, kWh for cycles."""
-    stated, requested = tidy.column("unit"), Column.of(_requested_units(channels, options, fixed))
+    stated, requested = tidy.column("unit").textual(), Column.of(_requested_units(channels, options, fixed))
     spelled = clean_names(stated.labels)
     column = Column(spelled, stated.codes)
     if spelled.has_nulls():

@@ -80,10 +80,7 @@ def find_layout(table: Table, subject: Subject, options: ReadOptions) -> Layout:
 
 def _sample(table: Table, position: int) -> list[str]:
     cells = table.column(position).drop_nulls().head(_SAMPLE)
-    if isinstance(cells.dtype, pl.Datetime | pl.Date):
-        cells = cells.dt.replace_time_zone(None) if getattr(cells.dtype, "time_zone", None) else cells
-        cells = cells.filter(cells.dt.year().is_between(1, 9999))
-    if cells.dtype.is_nested() or cells.dtype == pl.Duration:
+    if cells.dtype.is_nested():
         return []
     return [text for cell in as_text(cells) if (text := (cell or "").strip()).lower() not in GAP_WORDS]
 

@@ -14,7 +14,7 @@ from service.ingest.numbers import canonical, parse_numbers
 from service.ingest.options import ReadOptions
 from service.ingest.roles import is_recognised, words_of
 from service.ingest.stamps import clock_text, parse_clocks
-from service.ingest.tidy import Column, Table, Tidy, as_text, is_text, pairs, spellings
+from service.ingest.tidy import Column, Table, Tidy, is_text, pairs, spellings
 from service.ingest.units import split_header
 from service.ingest.validity import flags_as_quality
 
@@ -158,12 +158,7 @@ def _slots(titles: list[str]) -> dict[str, list[Any]]:
 def _join_dates_and_times(columns: dict[str, Column]) -> None:
     for dated, timed in (("timestamp", "time"), ("end", "end_time")):
         if times := columns.pop(timed, None):
-            times, dates = (
-                Column.of(as_text(times.cells())) if times.labels.dtype != pl.String else times,
-                columns[dated],
-            )
-            if dates.labels.dtype != pl.String:
-                dates = Column.of(as_text(dates.cells()))
+            times, dates = times.textual(), columns[dated].textual()
             clock = clock_text(times.labels)
             # Among times such as 930 and 2300, 15 is a quarter past midnight. Without them it is an hour.
             if clock.str.contains(r"^\d{3,4}$").any():

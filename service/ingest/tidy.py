@@ -88,6 +88,10 @@ class Column:
             return np.broadcast_to(per_label[0], len(self.codes))
         return per_label[self.codes]
 
+    def textual(self) -> Self:
+        """With text for labels, in place of numbers or dates."""
+        return self if self.labels.dtype == pl.String else self.of(as_text(self.labels)).take(self.codes)
+
     def take(self, entries: Ints) -> Self:
         if len(self.labels) == 1:
             return type(self)(self.labels, np.broadcast_to(np.intp(0), len(entries)))
@@ -102,8 +106,7 @@ class Column:
         return self.labels.gather(np.ascontiguousarray(self.codes))
 
     def quoted(self, entry: int) -> str:
-        label = self.labels.slice(int(self.codes[entry]), 1)
-        text = as_text(label.to_physical() if label.dtype.is_temporal() else label)[0]
+        text = as_text(self.labels.slice(int(self.codes[entry]), 1))[0]
         return repr((text or "")[:60])
 
 

@@ -166,15 +166,7 @@ class Timing:
         return start, duration, ended
 
     def _stated_resolutions(self) -> Ints:
-        column = self.tidy.column("resolution")
-        if column.labels.dtype != pl.String:
-            labels = column.labels
-            text = (
-                labels.dt.total_seconds().cast(pl.String) + "s"
-                if labels.dtype == pl.Duration
-                else as_text(labels)
-            )
-            column = Column.of(text).take(column.codes)
+        column = self.tidy.column("resolution").textual()
         stated = [parse_duration(text) or self.options.resolution_ms for text in column.labels]
         lengths = np.array([min(length, 2 * DAY) for length in stated], np.int64)
         self.tidy.reject(

@@ -1,13 +1,12 @@
 """How far a value can be relied on: measured or estimated, as each market spells it."""
 
 import numpy as np
-import polars as pl
 
 from service.analysis.arrays import Mask
 from service.ingest.headers import key_of
 from service.ingest.options import ReadOptions
 from service.ingest.roles import any_word, words_of
-from service.ingest.tidy import Column, Tidy, as_text
+from service.ingest.tidy import Column, Tidy
 
 _ESTIMATED = any_word(
     r"estim\w+ est ^[esf]_\d*$ substitut\w+ interpolated calculated projected provisional geschat geschatzt "
@@ -28,7 +27,7 @@ def _quality(text: str | None) -> str | None:
 
 def flags_as_quality(column: Column, header: str) -> Column:
     """`Estimated` heads yes and no. `Status` may hold anything, so only its known words count."""
-    column = Column.of(as_text(column.cells())) if column.labels.dtype != pl.String else column
+    column = column.textual()
     if key_of(header) in ("estimated", "isestimated"):
         words = dict.fromkeys(("true", "yes", "y", "1"), "estimated")
         words |= dict.fromkeys(("false", "no", "n", "0"), "actual")
@@ -40,8 +39,8 @@ def flags_as_quality(column: Column, header: str) -> Column:
 
 
 def estimated(tidy: Tidy, options: ReadOptions, present: Mask) -> Mask:
-    column = tidy.column("quality")
-    qualities = [_quality(text) or options.quality or "actual" for text in as_text(column.labels)]
+    column = tidy.column("quality").textual()
+    qualities = [_quality(text) or options.quality or "actual" for text in column.labels]
     unknown = np.array([quality not in ("actual", "estimated") for quality in qualities], bool)
     if unknown.any():
         cause = "the quality {} is neither actual nor estimated"
