@@ -63,6 +63,7 @@ class Splitter:
         self.skipped: list[dict[str, Any]] = []
         self.skipped_count = 0
         self.read_as: dict[str, Any] = {}
+        self.sites: set[str | None] = set()
 
     def parts(self) -> Iterator[Part]:
         with self.path.open("rb") as raw:
@@ -154,7 +155,6 @@ class Splitter:
     def _regrouped(self, blocks: Iterator[_Block], folder: Path) -> Iterator[Part]:
         counts = np.zeros((_BUCKETS, _DAYS), np.int32)  # readings by bucket of sites, and day
         files: list[pl.LazyFrame] = []
-        sites: set[str | None] = set()
         renamed = False
         for number, block in enumerate(blocks):
             if block.series:
@@ -162,7 +162,7 @@ class Splitter:
                 continue
             tidy = self._tidy(block)
             renamed, frame = renames_only_site(tidy, self.options), self._frame(tidy)
-            sites |= set(clean_names(frame["site"].unique()).unique().head(2)) if len(sites) < 2 else set()
+            self.sites.update(clean_names(frame["site"].unique()))
             np.add.at(counts, (frame["bucket"].to_numpy(), frame["day"].to_numpy()), 1)
             frame.sort("bucket", maintain_order=True).write_parquet(
                 folder / str(number), row_group_size=2**14
@@ -174,7 +174,7 @@ class Splitter:
             if not getattr(self.options, name)
         }
         options = self.options.model_copy(update=dict.fromkeys(_ABOUT_THE_TABLE) | said)
-        left_out = ["bucket", "day", *(["site"] if renamed and len(sites) == 1 else [])]
+        left_out = ["bucket", "day", *(["site"] if renamed and len(self.sites) == 1 else [])]
         shares = list(_shares(counts))
         for number, share in enumerate(shares):
             self.progress("sending", number / len(shares))

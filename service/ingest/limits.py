@@ -6,10 +6,16 @@ from service.errors import TooLarge
 MEBIBYTE = 2**20
 MAX_BODY_BYTES = 512 * MEBIBYTE  # as sent, and again once unpacked
 MAX_DOCUMENT_BYTES = 256 * MEBIBYTE  # JSON, XML and unpacked xlsx, which grow manyfold when parsed
+MAX_PARQUET_BYTES = 1024 * MEBIBYTE  # once unpacked
+MAX_FOOTER_BYTES = 8 * MEBIBYTE
+MAX_JSON_VALUES = 30_000_000
+MAX_JSON_OBJECTS = 5_000_000  # and lists
+MAX_XML_TAGS = 16_000_000
 MAX_ROWS = 20_000_000  # and readings, where a row holds several
 MAX_COLUMNS = 20_000
-MAX_CELLS = 120_000_000
+MAX_CELLS = 100_000_000
 MAX_SHEET_CELLS = 30_000_000
+MAX_WORKBOOK_PARTS = 2000
 MAX_CHANNELS = 1_000_000
 MAX_CELL_BYTES = 10_000
 MAX_NAME_LENGTH = 200

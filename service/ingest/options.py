@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
-from service.ingest import clocks
 from service.ingest.limits import COARSEST_RESOLUTION, FINEST_RESOLUTION, MAX_NAME_LENGTH
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -81,6 +80,8 @@ class ReadOptions(BaseModel):
     @field_validator("timezone")
     @classmethod
     def _named_zone(cls, name: str | None) -> str | None:
+        from service.ingest import clocks  # here, so that `loadlens --help` need not load polars
+
         if name is not None and not clocks.is_zone(name):
             raise ValueError("not an IANA time zone such as Europe/Madrid")
         return name
@@ -88,6 +89,8 @@ class ReadOptions(BaseModel):
     @field_validator("stamp_timezone")
     @classmethod
     def _zone_or_offset(cls, name: str | None) -> str | None:
+        from service.ingest import clocks
+
         if name is not None and not clocks.is_zone(name) and clocks.fixed_offset(name) is None:
             raise ValueError("neither an IANA time zone such as Europe/Madrid nor an offset such as UTC+10")
         return name

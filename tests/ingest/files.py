@@ -73,8 +73,8 @@ def green_button(*streams):
         meter = f"{point}/MeterReading/{number}"
         fields = "".join(f"<{name}>{value}</{name}>" for name, value in kind.items())
         block = "".join(
-            f"<IntervalReading>{''.join(f'<ReadingQuality><quality>{code}</quality></ReadingQuality>' for code in quality)}"
-            f"<timePeriod><duration>{seconds}</duration><start>{start}</start></timePeriod>"
+            f"<IntervalReading><ReadingQuality><quality>{quality[0] if quality else 17}</quality>"
+            f"</ReadingQuality><timePeriod><duration>{seconds}</duration><start>{start}</start></timePeriod>"
             f"<value>{value}</value></IntervalReading>"
             for start, seconds, value, *quality in readings
         )

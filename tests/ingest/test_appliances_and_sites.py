@@ -78,7 +78,8 @@ SITES = [
         json.dumps(SITES).encode(),
         json.dumps({"sites": SITES}).encode(),
         parquet(pl.DataFrame(SITES)),
-        b"Our sites\n\nSite ID;Time Zone;Occupied since;Area m2\n007;Europe/Madrid;14/05/2023;80,5\n;;;\n7;UTC;;",
+        b"Our sites\n\nSite ID;Time Zone;Occupied since;Area m2\n"
+        b"007;Europe/Madrid;14/05/2023;80,5\n;;;\n7;UTC;;",
         xlsx(Sites=[list(SITES[0]), list(SITES[0].values()), [7, "UTC"]]),
     ],
     ids=["json", "json object", "parquet", "csv", "xlsx"],

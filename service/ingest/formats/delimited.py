@@ -25,6 +25,7 @@ from service.ingest.roles import words_of
 from service.ingest.tidy import Table, categorical
 
 SEPARATORS = ",;\t|"
+_NARROW = 8  # columns; up to here it is quicker to stop reading at the limit than to count lines first
 NOT_UTF8 = "The file is not UTF-8 text. Save it as UTF-8; in Excel, choose 'CSV UTF-8'."
 
 
@@ -80,6 +81,8 @@ def read_rows(body: bytes, dialect: Dialect, skip_lines: int, first_row: int) ->
     # The spare column catches rows with too many cells, such as an unquoted decimal comma makes.
     types = [categorical() if repeating else pl.String() for repeating in [*repeats, False]]
     most_rows = min(MAX_ROWS, MAX_CELLS // len(types))
+    if len(types) > _NARROW:
+        require_table_fits(body.count(b"\n"), len(dialect.headers))
     if b' "' in body[:65536]:
         body = re.sub(
             rb'(?m)(%b) +(?="[^"\n]*" *(?:\1|\r?$))' % re.escape(dialect.separator.encode()), rb"\1", body
@@ -104,7 +107,7 @@ def read_rows(body: bytes, dialect: Dialect, skip_lines: int, first_row: int) ->
         row = next((number for number, line in lines if line.count(b'"') % 2), None)
         place = f"Row {row}" if row else "A row"
         raise InvalidInput(f"{place} has a quotation mark that is not closed or not doubled.") from error
-    require_table_fits(cells.height, cells.width)
+    require_at_most(cells.height, most_rows, "rows")
     spare = cells.to_series(-1)
     overlong = None
     if spare.null_count() < cells.height:

@@ -5,17 +5,17 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, iterparse
 
 import numpy as np
 import polars as pl
 from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import iterparse
+from defusedxml.ElementTree import iterparse as guarded_parse
 
 from service.analysis.arrays import Floats
 from service.analysis.readings import Role
 from service.errors import InvalidInput
-from service.ingest.limits import MAX_DEPTH, MAX_DOCUMENT_BYTES, require_at_most
+from service.ingest.limits import MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_XML_TAGS, require_at_most
 from service.ingest.numbers import parse_numbers
 from service.ingest.tidy import Column, Tidy
 from service.ingest.units import Unit
@@ -56,7 +56,9 @@ class _Entry:
 def _entries(body: bytes) -> Iterator[_Entry]:
     depth = 0
     readings: list[Reading] = []
-    for event, element in iterparse(io.BytesIO(body.lstrip()), ("start", "end"), forbid_dtd=True):
+    # Entities are declared in a DTD, which can only stand before the root. Past it, the fast parser is safe.
+    next(guarded_parse(io.BytesIO(body), ("start",), forbid_dtd=True))
+    for event, element in iterparse(io.BytesIO(body), ("start", "end")):
         depth += 1 if event == "start" else -1
         if depth > MAX_DEPTH:
             raise InvalidInput(f"The XML is nested more than {MAX_DEPTH} deep.")
@@ -135,8 +137,9 @@ def _streams(entries: list[_Entry]) -> Iterator[tuple[dict[str, str | None], dic
 
 def read(body: bytes) -> Tidy:
     require_at_most(len(body), MAX_DOCUMENT_BYTES, "bytes of XML")
+    require_at_most(body.count(b"<"), MAX_XML_TAGS, "XML tags")
     try:
-        streams = list(_streams(list(_entries(body))))
+        streams = list(_streams(list(_entries(body.lstrip()))))
     except DefusedXmlException as error:
         raise InvalidInput("XML with a DTD or entities is not accepted.") from error
     except (ParseError, LookupError, ValueError) as error:

@@ -13,6 +13,8 @@ from service.ingest.limits import (
     MAX_COLUMNS,
     MAX_DEPTH,
     MAX_DOCUMENT_BYTES,
+    MAX_JSON_OBJECTS,
+    MAX_JSON_VALUES,
     MAX_ROWS,
     require_at_most,
     require_table_fits,
@@ -40,6 +42,10 @@ def is_json_lines(head: bytes) -> bool:
 
 def read(body: bytes, options: ReadOptions, first_row: int = 1) -> Table | Tidy:
     require_at_most(len(body), MAX_DOCUMENT_BYTES, "bytes of JSON")
+    if len(body) > 2 * MAX_JSON_OBJECTS:
+        require_at_most(body.count(b"{") + body.count(b"["), MAX_JSON_OBJECTS, "JSON objects and lists")
+    if len(body) > 2 * MAX_JSON_VALUES:
+        require_at_most(body.count(b","), MAX_JSON_VALUES, "JSON values")
     items, shared = _items(_document(body))
     if set(map(type, items)) - {dict}:
         number = next(number for number, item in enumerate(items, 1) if not isinstance(item, dict))

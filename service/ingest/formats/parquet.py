@@ -1,25 +1,78 @@
 """Parquet. Its footer gives the table's size before any of it is unpacked."""
 
 import io
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from service.analysis.arrays import DAY
 from service.errors import InvalidInput
-from service.ingest.limits import MAX_CELL_BYTES, require_at_most, require_table_fits
+from service.ingest.limits import (
+    MAX_CELL_BYTES,
+    MAX_CELLS,
+    MAX_FOOTER_BYTES,
+    MAX_PARQUET_BYTES,
+    require_at_most,
+    require_table_fits,
+)
 from service.ingest.tidy import Table
 
 _FARTHEST_DAYS = 2_900_000
+# Field numbers in the footer.
+_ROW_GROUPS, _CHUNKS, _CHUNK_METADATA, _VALUE_COUNT, _UNPACKED_SIZE = 4, 1, 3, 5, 6
 
 
 def read(body: bytes) -> Table:
     try:
         scan = pl.scan_parquet(io.BytesIO(body))
         require_table_fits(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        _require_chunks_fit(body)
         return table_of(scan, 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InvalidInput(f"The Parquet file is damaged or cut short: {str(error)[:200]}") from error
+
+
+def _require_chunks_fit(body: bytes) -> None:
+    """A few rows of long text or long lists can unpack to gigabytes. Polars does not tell these sizes."""
+    size = int.from_bytes(body[-8:-4], "little")
+    require_at_most(size, MAX_FOOTER_BYTES, "bytes of Parquet metadata")
+    try:
+        groups = _thrift(io.BytesIO(body[-8 - size : -8]), _STRUCT)[_ROW_GROUPS]
+        chunks = [chunk[_CHUNK_METADATA] for group in groups for chunk in group[_CHUNKS]]
+        values, unpacked = (sum(chunk[field] for chunk in chunks) for field in (_VALUE_COUNT, _UNPACKED_SIZE))
+    except (LookupError, TypeError, OverflowError, RecursionError) as error:
+        raise InvalidInput("The Parquet file's metadata is damaged.") from error
+    require_at_most(values, MAX_CELLS, "cells")
+    require_at_most(unpacked, MAX_PARQUET_BYTES, "bytes once unpacked")
+
+
+_TRUE, _FALSE, _BYTE, _DOUBLE, _BINARY, _LIST, _STRUCT = 1, 2, 3, 7, 8, 9, 12
+
+
+def _varint(footer: io.BytesIO) -> int:
+    number = 0
+    for shift in range(0, 70, 7):
+        number |= ((byte := footer.read(1)[0]) & 127) << shift
+        if byte < 128:
+            break
+    return number
+
+
+def _thrift(footer: io.BytesIO, kind: int) -> Any:
+    """A value in Thrift's compact protocol: a struct as a dict by field number, an integer as its size."""
+    if kind == _STRUCT:
+        fields, number = {}, 0
+        while head := footer.read(1)[0]:
+            number = number + (head >> 4) if head >> 4 else _varint(footer) >> 1
+            fields[number] = None if head & 15 in (_TRUE, _FALSE) else _thrift(footer, head & 15)
+        return fields
+    if kind == _LIST:
+        head = footer.read(1)[0]
+        return [_thrift(footer, head & 15) for _ in range(head >> 4 if head >> 4 < 15 else _varint(footer))]
+    if kind in (_BYTE, _DOUBLE):
+        return footer.read(1 if kind == _BYTE else 8)[0]
+    return footer.read(_varint(footer)) if kind == _BINARY else _varint(footer) >> 1
 
 
 def _plain(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
@@ -29,21 +82,19 @@ def _plain(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
         # Beyond these, a stamp could not even be written out for the message that refuses it.
         farthest = _FARTHEST_DAYS * {"ms": DAY, "us": DAY * 1000}.get(getattr(kind, "time_unit", ""), 1)
         return column.to_physical().clip(-farthest // 10, farthest).cast(kind)
-    return (
-        column.cast(pl.String) if isinstance(kind, pl.Categorical | pl.Enum | pl.Binary | pl.Time) else column
-    )
+    textual = isinstance(kind, pl.Categorical | pl.Enum | pl.Binary | pl.Time)
+    return column.cast(pl.String) if textual else column
 
 
 def table_of(scan: pl.LazyFrame, first_row: int) -> Table:
-    schema = scan.collect_schema()
-    # Lists can hold any number of values in a row, so only a table of sites, with its tags, may have one.
-    kept = [name for name, kind in schema.items() if not kind.is_nested() or name == "tags"]
-    cells = scan.select(
-        _plain(pl.nth(position), kind).alias(str(position))
-        for position, (name, kind) in enumerate(schema.items())
-        if name in kept
-    ).collect()
+    # Only a table of sites has use for nested columns.
+    kept = {
+        position: (name, kind)
+        for position, (name, kind) in enumerate(scan.collect_schema().items())
+        if not kind.is_nested() or name in ("tags", "attributes")
+    }
+    cells = scan.select(_plain(pl.nth(at), kind).alias(str(at)) for at, (_, kind) in kept.items()).collect()
     for column in cells.select(pl.col(pl.String)):
         longest = column.str.len_bytes().max()
         require_at_most(longest if isinstance(longest, int) else 0, MAX_CELL_BYTES, "bytes in one cell")
-    return Table("parquet", kept, cells, np.arange(first_row, first_row + cells.height))
+    return Table("parquet", [name for name, _ in kept.values()], cells, np.arange(cells.height) + first_row)

@@ -16,39 +16,60 @@ from service.ingest.limits import (
     MAX_DOCUMENT_BYTES,
     MAX_SHEET_CELLS,
     MAX_TITLE_ROWS,
+    MAX_WORKBOOK_PARTS,
     require_at_most,
     require_table_fits,
 )
 from service.ingest.tidy import Table
 
+_SHORT_TEXT = 100  # bytes
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 def _require_fits(body: bytes) -> None:
-    """The reader allocates the whole rectangle up to a sheet's farthest cell, however few cells it has."""
+    """The reader fills the rectangle up to a sheet's farthest cell, and copies shared text into each use."""
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise UnsupportedFormat("This zip archive is not an xlsx workbook. Send the files that it holds.")
         unpacked = sum(member.file_size for member in archive.infolist())
         require_at_most(unpacked, MAX_DOCUMENT_BYTES, "bytes once unpacked")
-        for member in archive.infolist():
-            xml = pl.Series([archive.read(member).decode(errors="replace")])
-            places = xml.str.extract_all(r"""\sr\s*=\s*["'][A-Za-z]*\d+""").explode().drop_nulls()
-            if len(places):
-                rows = (
-                    places.str.extract(r"(\d+)").cast(pl.Float64, strict=False).fill_null(np.inf).to_numpy()
-                )
-                letters = places.str.extract(r"""["']([A-Za-z]*)""").str.to_uppercase().unique()
-                widest = max(letters, key=lambda name: (len(name), name))[:8]
-                columns = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(widest[::-1]))
-                require_at_most(rows.max() * max(columns, 1), MAX_SHEET_CELLS, "cells in a sheet")
+        require_at_most(len(archive.namelist()), MAX_WORKBOOK_PARTS, "parts in a workbook")
+        parts = pl.Series([archive.read(member).decode(errors="replace") for member in archive.infolist()])
+    sheets = parts.filter(parts.str.contains("sheetData", literal=True))
+    require_at_most(sum(map(_rectangle, sheets)), MAX_SHEET_CELLS, "cells in its sheets")
+    texts = _found(parts, r"(?s)<(\w+:)?si\b(/>|.*?</(\w+:)?si>)").str.len_bytes()
+    if (texts > _SHORT_TEXT).any():
+        used = _found(sheets, r"""t=["']s["'][^<]*<[^>]*>\d+""").str.extract(r"(\d+)$")
+        copied = texts.gather(used.cast(pl.Int64, strict=False).clip(0, len(texts) - 1)).cast(pl.Int64).sum()
+        require_at_most(int(copied), 4 * MAX_DOCUMENT_BYTES, "bytes of text once unpacked")
+
+
+def _found(xml: pl.Series, pattern: str) -> pl.Series:
+    return xml.str.extract_all(pattern).explode().drop_nulls()
+
+
+def _rectangle(sheet: str) -> int:
+    """An upper bound on a sheet's rows times its columns. Rows and cells need not state their places."""
+    rows = pl.Series([sheet]).str.split("row").explode()
+    places = _found(rows, r"""\sr\s*=\s*["'][A-Za-z]*\d+""")
+    lowest = places.str.extract(r"(\d{1,12})").cast(pl.Int64).to_numpy().max(initial=0)
+    letters = places.str.extract(r"""["']([A-Za-z]{0,8})""").str.to_uppercase().unique()
+    farthest = max(letters, key=lambda name: (len(name), name), default="")
+    column = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(farthest[::-1]))
+    fullest = rows.str.count_matches(r"[<:]c[\s>/]").to_numpy().max()
+    return max(int(lowest), len(rows) // 2) * max(column, int(fullest))
 
 
 def read(body: bytes, sheet: str | None, weigh: Callable[[str], int]) -> Table:
     try:
         _require_fits(body)
         return _table(fastexcel.read_excel(body), sheet, weigh)
-    except (*_DAMAGE, fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
+    except (
+        *_DAMAGE,
+        fastexcel.FastExcelError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ) as error:
         raise InvalidInput(f"The workbook is damaged or cut short: {str(error)[:200]}") from error
 
 

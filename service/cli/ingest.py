@@ -1,0 +1,141 @@
+"""`loadlens ingest`: files of any size, sent to a running service."""
+
+import inspect
+import json
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+
+import typer
+from pydantic import ValidationError
+
+from service.cli.remote import DEFAULT_URL, Key, Url
+from service.errors import InvalidInput, Refusal
+from service.ingest.options import ReadOptions
+
+if TYPE_CHECKING:
+    from service.cli.client import Client
+
+Feed = Literal["readings", "power", "signals", "cycles", "sites"]
+COUNTS = (
+    "inserted",
+    "unchanged",
+    "corrected",
+    "missing",
+    "flagged",
+    "conflicts",
+    "outranked",
+    "skipped_count",
+)
+SITES_PER_REQUEST = 10_000
+
+
+def ingest(
+    files: Annotated[
+        list[Path], typer.Argument(exists=True, dir_okay=False, help="In any format that is read.")
+    ],
+    key: Key,
+    url: Url = DEFAULT_URL,
+    to: Annotated[Feed, typer.Option(help="What the files hold.")] = "readings",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how each would be read; store nothing.")
+    ] = False,
+    **stated: str | None,
+) -> None:
+    """Send files, large ones in parts, and print a line of JSON for each. It is safe to run again."""
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    from service.cli.client import Client
+
+    try:
+        options = ReadOptions.model_validate(
+            {name: value for name, value in stated.items() if value is not None}
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidInput(f"--{str(fault['loc'][0]).replace('_', '-')}: {fault['msg']}.") from error
+    columns = (TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:])
+    progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    with Client(url, key) as client:
+        for path in files:
+            with progress:
+                bar = progress.add_task(path.name, total=1)
+
+                def show(step: str, share: float) -> None:
+                    progress.update(bar, description=f"{path.name}: {step}", completed=share)  # noqa: B023
+
+                outcome = send_file(client, path, to, options, dry_run, show)
+                show("checked" if dry_run else "stored", 1)
+            progress.remove_task(bar)
+            print(json.dumps({"file": str(path), **outcome}), flush=True)
+
+
+def send_file(
+    client: "Client",
+    path: Path,
+    to: Feed,
+    options: ReadOptions,
+    dry_run: bool,
+    show: Callable[[str, float], None],
+) -> dict[str, Any]:
+    """The replies to a file's parts, as one."""
+    import polars as pl
+
+    from service.cli.parts import Splitter
+    from service.ingest.limits import MAX_ROWS_LISTED
+    from service.ingest.upload import read_sites
+
+    replies: list[dict[str, Any]] = []
+    try:
+        if to == "sites":
+            sites = read_sites(path.read_bytes(), "")
+            for first in range(0, 0 if dry_run else len(sites), SITES_PER_REQUEST):
+                replies.append(client.call("POST", "/sites", json=sites[first : first + SITES_PER_REQUEST]))
+                show("sending", first / len(sites))
+            return {"sites": len(sites), **({"preview": sites[:MAX_ROWS_LISTED]} if dry_run else {})}
+        splitter = Splitter(path, to, options, show)
+        for part in splitter.parts():
+            query = part.options.model_dump(mode="json", exclude_none=True) | {"dry_run": dry_run}
+            address = "/readings" if to == "readings" else f"/appliances/{to}"
+            replies.append(client.call("POST", address, content=part.body, params=query))
+    except (Refusal, OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        cause = str(error)
+        if replies and not dry_run:
+            cause = cause.replace("Nothing was stored.", "").rstrip()
+            cause += f" {len(replies)} earlier parts are stored; run the command again to store the rest."
+        raise Refusal(f"{path}: {cause}") from error
+    outcome: dict[str, Any] = {name: sum(reply[name] for reply in replies) for name in COUNTS}
+    outcome["skipped_count"] += splitter.skipped_count
+    skipped = splitter.skipped + [fault for reply in replies for fault in reply["skipped"]]
+    previews = [reply["preview"] for reply in replies if reply["preview"]]
+    if previews:  # the first part's rows, and the whole file's counts
+        counts = {"readings": sum(one["readings"] for one in previews)}
+        outcome["preview"] = previews[0] | counts | {"sites": len(splitter.sites) or previews[0]["sites"]}
+    return outcome | {
+        "skipped": sorted(skipped, key=lambda fault: fault["row"])[:MAX_ROWS_LISTED],
+        "erased_sites": sorted({site for reply in replies for site in reply["erased_sites"]}),
+        "read_as": splitter.read_as or next((reply["read_as"] for reply in replies), {}),
+        "parts": len(replies),
+    }
+
+
+def _flags() -> list[inspect.Parameter]:
+    """A flag for each of the API's parameters, with the API's description."""
+    flags = []
+    for name, field in ReadOptions.model_fields.items():
+        kinds = [field.annotation, *get_args(field.annotation)]
+        choices = [choice for kind in kinds for choice in get_args(kind) if isinstance(choice, str)]
+        option = typer.Option(
+            help=field.description, metavar="|".join(choices) or "TEXT", rich_help_panel="Reading"
+        )
+        annotation = Annotated[str | None, option]
+        flags.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        )
+    return flags
+
+
+_own = list(inspect.signature(ingest).parameters.values())[:-1]
+ingest.__signature__ = inspect.Signature([*_own, *_flags()])  # type: ignore[attr-defined]

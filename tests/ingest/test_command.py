@@ -1,0 +1,172 @@
+"""`loadlens ingest`, and that a file sent in parts reads as it does whole."""
+
+import gzip
+import json
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+
+from service.cli import parts
+from service.cli.ingest import send_file
+from service.errors import Refusal
+from service.ingest.options import ReadOptions
+from service.ingest.upload import read_cycles, read_readings, read_signals
+from tests.ingest.files import lines, listed, nem12_day, parquet, read
+
+OPTIONS = {"unit": "kWh", "timezone": "Europe/Madrid"}
+SITES = ["007", "7", "c", "d"]
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(parts, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(parts, "PART_READINGS", 600)
+
+
+def local_times(first_day, days, minutes=60):
+    first = datetime(2024, 10, first_day, tzinfo=UTC)
+    times = (first + timedelta(minutes=at) for at in range(0, days * 1440, minutes))
+    return [time.astimezone(ZoneInfo("Europe/Madrid")) for time in times]
+
+
+def by_time():
+    """Only late rows settle the order of dates and the decimal mark. The autumn hour comes later still."""
+    rows = [
+        f'{site},{time:%d/%m/%Y %H:%M},"{"0,25" if time.day == 20 else f"1,{time.hour:03}"}"'
+        for time in local_times(1, 29)
+        for site in SITES
+    ]
+    return lines("Meter readings", "", "site,time,value", *rows)
+
+
+def one_meter():
+    times = local_times(20, 5, 30) + local_times(25, 6, 5)
+    return lines("MPAN,interval end,kWh", *(f"1200,{time:%F %R},{time.minute}" for time in times))
+
+
+def by_column():
+    rows = [f"{time:%F %R},1,,3,{time.hour}" for time in local_times(1, 30, 30)]
+    return lines("time," + ",".join(SITES), *rows)
+
+
+def nem12():
+    days = [
+        record
+        for day in range(1, 29)
+        for record in (nem12_day(f"202410{day:02}", [day] * 288, "V"), "400,1,9,E52,,", "400,10,288,A,,")
+    ]
+    return lines(*(record for site in SITES[:2] for record in (f"200,{site},E1,1,E1,N1,M1,WH,5,", *days)))
+
+
+def frame():
+    return pl.DataFrame(
+        [{"site": site, "time": time, "value": time.hour} for site in SITES for time in local_times(1, 30)]
+    )
+
+
+def series():
+    starts = [f"2024-10-{day:02}T00:00Z" for day in range(1, 29)]
+    each = [
+        {"site": site, "start": start, "resolution": "PT15M", "values": [1] * 96}
+        for site in SITES
+        for start in starts
+    ]
+    return lines(*map(json.dumps, each))
+
+
+def cycles():
+    rows = [
+        f"{site},washer,{time:%F},{time:%R},{time + timedelta(minutes=90):%R}"
+        for time in local_times(1, 20)
+        for site in SITES
+    ]
+    return lines("site,appliance,date,start,end", *rows)
+
+
+LARGE_FILES = {
+    "sorted by time": (by_time, {}),
+    "gzip": (lambda: gzip.compress(by_time().replace("\n", "\r\n").encode()), {}),
+    "one meter, renamed": (one_meter, {"site": "home"}),
+    "a column per site": (by_column, {}),
+    "nem12": (nem12, {"site": "unused"}),
+    "parquet": (lambda: parquet(frame()), {}),
+    "json lines": (lambda: frame().write_ndjson(), {}),
+    "json lines of series": (series, {}),
+    "cycles": (cycles, {}),
+}
+
+
+def saved(tmp_path, body):
+    (path := tmp_path / "readings [1]").write_bytes(body if isinstance(body, bytes) else body.encode())
+    return path
+
+
+def split(path, subject, options):
+    found = list(parts.Splitter(path, subject, ReadOptions(**options), lambda *_: None).parts())
+    assert len(found) > 1
+    return [(part.body, part.options.model_dump(exclude_none=True)) for part in found]
+
+
+def contents(*batches):
+    rows = (zip(listed(batch), batch.readings.estimated.tolist(), strict=True) for batch in batches)
+    return sorted(repr(row) for some in rows for row in some), sum(batch.missing for batch in batches)
+
+
+@pytest.mark.parametrize("name", LARGE_FILES)
+def test_parts_read_as_the_whole_does(tmp_path, small_parts, name):
+    make, options = LARGE_FILES[name]
+    subject, reader = ("cycles", read_cycles) if name == "cycles" else ("readings", read_readings)
+    path = saved(tmp_path, make())
+    batches = [read(body, reader, **own) for body, own in split(path, subject, OPTIONS | options)]
+    assert contents(*batches) == contents(read(path.read_bytes(), reader, **OPTIONS | options))
+
+
+def test_signals_in_parts(tmp_path, small_parts):
+    rows = [
+        f"{site};washer;heat;{time.hour},50;{time:%F %R}" for time in local_times(1, 20) for site in SITES
+    ]
+    path = saved(tmp_path, lines("site;appliance;name;value;recorded_at", *rows))
+    sent = [read(body, read_signals, **own).signals for body, own in split(path, "signals", OPTIONS)]
+    whole = read(path.read_bytes(), read_signals, **OPTIONS).signals
+    assert sorted(pl.concat(sent).drop("channel").rows()) == sorted(whole.drop("channel").rows())
+
+
+def test_a_fault_in_a_part_names_the_files_row_and_a_second_run_finishes(api, tmp_path, small_parts):
+    body = by_time()
+    row = body.count("\n") + 1
+    path = saved(tmp_path, body + "d,31/03/2024 02:30,1\n")
+
+    def run(dry_run=False, **options):
+        return send_file(api, path, "readings", ReadOptions(**OPTIONS, **options), dry_run, lambda *_: None)
+
+    checked = run(dry_run=True, on_error="skip")
+    assert (checked["preview"]["readings"], checked["preview"]["sites"]) == (row - 4, 4)
+    assert api.call("GET", "/sites")["items"] == []
+    with pytest.raises(Refusal, match=f"Row {row}: "):
+        run()
+    outcome = run(on_error="skip")
+    assert (outcome["inserted"] + outcome["unchanged"], outcome["skipped"][0]["row"]) == (row - 4, row)
+    assert run(on_error="skip")["unchanged"] == row - 4
+
+
+def test_the_command(api, tmp_path):
+    (sites := tmp_path / "sites.csv").write_text("site,timezone\nhome,Asia/Tokyo\n")
+    readings = saved(tmp_path, "time,value\n03/04/2024 09:00,1500\n")
+
+    def run(*arguments):
+        return api.service.cli("ingest", *arguments, key=api.key)
+
+    assert json.loads(run(sites, "--to", "sites").stdout)["sites"] == 1
+    flags = ["--site", "home", "--unit", "Wh", "--resolution", "PT30M"]
+    refused = run(readings, *flags)
+    assert (refused.returncode, "date_order" in refused.stderr, "Traceback" in refused.stderr) == (
+        1,
+        True,
+        False,
+    )
+    outcomes = map(json.loads, run(readings, readings, *flags, "--date-order", "dmy").stdout.splitlines())
+    assert [(outcome["inserted"], outcome["unchanged"]) for outcome in outcomes] == [(1, 0), (0, 1)]
+    stored = api.call("GET", "/sites/home/readings")
+    assert (stored["start"], stored["values"]) == ("2024-04-03T00:00:00Z", [1.5])

@@ -1,0 +1,105 @@
+"""Small bodies that stand for huge ones are refused before they are unpacked."""
+
+import gzip
+import io
+import json
+import zipfile
+
+import polars as pl
+import pytest
+
+from service.errors import InvalidInput, TooLarge, UnsupportedFormat
+from service.ingest.limits import MAX_BODY_BYTES, MAX_COLUMNS, MAX_DOCUMENT_BYTES, MAX_ROWS, MEBIBYTE
+from tests.ingest.files import green_button, lines, parquet, read, xlsx
+
+HOME = {"site": "home", "unit": "kWh", "timezone": "UTC", "resolution": "PT30M"}
+
+
+def workbook_with(**parts):
+    """A sound workbook with its sheet or its shared text replaced."""
+    names = {"sheet": "xl/worksheets/sheet1.xml", "texts": "xl/sharedStrings.xml"}
+    sound = zipfile.ZipFile(io.BytesIO(xlsx(Data=[["timestamp", "value"]])))
+    members = {name: sound.read(name) for name in sound.namelist()}
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in (members | {names[part]: text for part, text in parts.items()}).items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def sheet(rows):
+    return f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+
+
+def repeated(value, count, kind=None):
+    return parquet(pl.select(timestamp=pl.repeat(value, count, dtype=kind)))
+
+
+TOO_LARGE = {
+    "bytes once unpacked": lambda: gzip.compress(bytes(MEBIBYTE)) * (MAX_BODY_BYTES // MEBIBYTE + 1),
+    "columns": lambda: lines("timestamp" + ",a" * MAX_COLUMNS),
+    "cells": lambda: lines("timestamp" + ",a" * 10_000) + "\n" * 20_000,
+    "rows": lambda: repeated(True, MAX_ROWS + 1),
+    "bytes in one cell": lambda: repeated("x" * 100_000, 2000),
+    "JSON objects": lambda: "[" + "[]," * 5_000_000 + "[]]",
+    "XML tags": lambda: "<a>" + "<" * 16_000_000,
+    "268,435,456 bytes once": lambda: workbook_with(sheet=bytes(MAX_DOCUMENT_BYTES)),
+    "cells in its sheets": lambda: xlsx(Data={0: ["timestamp"], 1_000_000: [None] * 16_000 + [1]}),
+    "cells in its": lambda: workbook_with(
+        sheet=sheet("<row><c><v>1</v></c></row>" * 10_000 + f"<row>{'<c><v>1</v></c>' * 10_000}</row>")
+    ),
+    "bytes of text": lambda: workbook_with(
+        sheet=sheet('<row><c t="s"><v>0</v></c></row>' * 2000),
+        texts=f"<sst><si><t>{'x' * MEBIBYTE}</t></si></sst>",
+    ),
+}
+
+
+@pytest.mark.parametrize("limit", TOO_LARGE)
+def test_past_a_limit_of_size(limit):
+    with pytest.raises(TooLarge, match=limit):
+        read(TOO_LARGE[limit](), **HOME)
+
+
+def test_parquet_is_measured_by_its_footer(monkeypatch):
+    monkeypatch.setattr("service.ingest.formats.parquet.MAX_PARQUET_BYTES", MEBIBYTE)
+    body = parquet(pl.DataFrame({"timestamp": [f"{number:09000}" for number in range(200)]}))
+    assert len(body) < MEBIBYTE / 20
+    with pytest.raises(TooLarge, match="once unpacked"):
+        read(body, **HOME)
+
+
+@pytest.mark.parametrize("depth", [40, 100_000])
+def test_deep_nesting(depth):
+    with pytest.raises(InvalidInput, match=r"nested|depth|recursion"):
+        read(f'{{"rows": [{{"timestamp": 1, "value": {"[" * depth}{"]" * depth}}}]}}', **HOME)
+    with pytest.raises(InvalidInput, match="nested"):
+        read("<a>" * depth + "</a>" * depth, **HOME)
+
+
+def test_xml_entities_are_off(tmp_path):
+    (tmp_path / "secret").write_text("42")
+    feed = green_button(({"uom": 72}, [(1705104000, 3600, "&value;")]))
+    for entity in ('"42"', f'SYSTEM "{(tmp_path / "secret").as_uri()}"'):
+        with pytest.raises(InvalidInput, match="DTD"):
+            read(f"<!-- {'x' * 100_000} --><!DOCTYPE feed [<!ENTITY value {entity}>]>{feed}", **HOME)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "timestamp,value\n2024-01-13T00:00Z,1\n9999-12-31T00:00Z,1",
+        "timestamp,value\n1969-12-31T00:00Z,1",
+        json.dumps({"start": "2099-12-01", "resolution": "P1D", "values": [1] * 100}),
+        parquet(pl.DataFrame({"timestamp": pl.Series([2**62]).cast(pl.Datetime("ms")), "value": 1})),
+    ],
+    ids=["late", "early", "series", "parquet"],
+)
+def test_stamps_lie_between_1970_and_2100(body):
+    with pytest.raises(InvalidInput, match="1970 to 2099"):
+        read(body, **HOME)
+
+
+@pytest.mark.parametrize("body", [b"%PDF-1.7", b"\xd0\xcf\x11\xe0", gzip.compress(gzip.compress(b"a,b"))])
+def test_other_formats(body):
+    with pytest.raises(UnsupportedFormat):
+        read(body, **HOME)
