@@ -100,7 +100,7 @@ class Column:
     def relabelled(self, labels: pl.Series) -> Self:
         """With new labels in place of the old, merging those that have become equal."""
         merged = self.of(labels)
-        return type(self)(merged.labels, merged.spread(merged.codes)[self.codes])
+        return type(self)(merged.labels, self.spread(merged.codes))
 
     def cells(self) -> pl.Series:
         return self.labels.gather(np.ascontiguousarray(self.codes))

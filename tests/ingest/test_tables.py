@@ -113,6 +113,17 @@ def test_a_column_per_channel():
     assert batch.read_as["ignored"] == ["Cost"]
 
 
+def test_spellings_of_a_name_merge_and_other_names_stay_apart():
+    names = ["home\xa01,Mains", " home 1,mains", "007,mains", "Zoe\u0308,oven", "Zo\xeb,oven", '="7",mains.']
+    body = lines("site,channel,time,kWh", *(f"{name},2024-01-13 00:00,1" for name in names))
+    assert [row[:2] for row in listed(read(body, resolution="PT1H", **HOME))] == [
+        *[("home 1", "mains")] * 2,
+        ("007", "mains"),
+        *[("Zo\xeb", "oven")] * 2,
+        ("7", "mains"),
+    ]
+
+
 def test_a_column_per_site():
     batch = read("time,007,MT_2\n2024-01-13T00:00Z,1,2", resolution="PT1H", unit="kWh")
     assert [(row[0], row[1], row[4]) for row in listed(batch)] == [("007", "mains", 1), ("MT_2", "mains", 2)]
