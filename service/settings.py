@@ -18,6 +18,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = Field(None, description="The first admin key.")
     secret_key: SecretStr | None = Field(None, description="Signs stored models.")
 
+    rate_limit: float = Field(5000, ge=1, description="Requests a second for each key, in each API process.")
     job_lease: timedelta = Field(
         timedelta(seconds=30), description="How long a silent worker keeps a job before it is retried."
     )

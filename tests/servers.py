@@ -149,12 +149,17 @@ class Service(Process):
     def __init__(self, folder, **settings):
         self.folder, port = Path(folder), free_port()
         self.url, self.key = f"http://127.0.0.1:{port}", keys.generate()
-        self.settings = {"data_dir": self.folder / "data", "api_key": self.key, **settings}
+        self.settings = {
+            "data_dir": self.folder / "data",
+            "api_key": self.key,
+            "log_level": "warning",
+            **settings,
+        }
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("LOADLENS_")
         }
         self.environment |= {f"LOADLENS_{name.upper()}": str(value) for name, value in self.settings.items()}
-        self.environment |= {"LOADLENS_URL": self.url, "PYTHONPATH": str(ROOT)}
+        self.environment |= {"LOADLENS_URL": self.url, "PYTHONPATH": str(ROOT), "C_FORCE_ROOT": "1"}
         super().__init__(
             [*LOADLENS, "serve", "--port", str(port)], self.folder / "serve.log", env=self.environment
         )

@@ -2,18 +2,13 @@
 
 import sys
 
-from service import logs
 from service.jobs import lifecycle
 from service.jobs.broker import TASK, Lane
-from service.jobs.runtime import Runtime
-from service.jobs.supervisor import exit_with_parent
-from service.settings import Settings
+from workers.process import begin
 
 
 def main(lane: Lane) -> None:
-    logs.configure()
-    exit_with_parent()
-    runtime = Runtime.open(Settings())
+    runtime = begin()
     assert runtime.broker is not None
 
     def run(job_id: str) -> None:

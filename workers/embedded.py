@@ -6,14 +6,12 @@ import time
 
 from filelock import FileLock
 
-from service import logs
 from service.errors import Unavailable
 from service.jobs import lifecycle
 from service.jobs.broker import Lane
 from service.jobs.runtime import Runtime
-from service.jobs.supervisor import exit_with_parent
-from service.settings import Settings
 from service.store import jobs
+from workers.process import begin
 
 IDLE_SECONDS = 0.1
 
@@ -37,9 +35,7 @@ def serve_lane(runtime: Runtime, lane: Lane) -> None:
 
 
 def main() -> None:
-    logs.configure()
-    exit_with_parent()
-    runtime = Runtime.open(Settings())
+    runtime = begin()
     if runtime.database.is_sqlite:
         # With the lock, this is the only worker, so whatever is marked as running was left by a dead one.
         only_worker = FileLock(runtime.settings.data_dir / "worker.lock")

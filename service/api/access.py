@@ -50,6 +50,7 @@ def authenticate(
         key = keys.authenticate(connection, credentials.credentials)
     if key is None:
         raise Unauthenticated("This API key is unknown or revoked.")
+    request.app.state.rate_limit.admit(key.id)
     if not any(map(key.allows, needed.scopes)):
         raise Forbidden(f"This call needs a key with the scope {' or '.join(needed.scopes)}.")
     return Caller(runtime, key)

@@ -16,6 +16,7 @@ from service.jobs import refreshing
 from service.jobs.training import Label
 from service.profiles.answering import Answerer, Refreshed, to_body
 from service.profiles.kind import AnyKind, Scope, Subject
+from service.store import answers
 
 
 class ModelChoice(BaseModel):
@@ -43,7 +44,7 @@ def add_answer_route(router: APIRouter, path: str, kind: AnyKind) -> None:
     asked = create_model(f"{kind.answer.__name__}Query", __base__=(kind.query, ModelChoice))
 
     def for_site(caller: Reader, site: SiteName, query: Annotated[asked, Query()]) -> Response:
-        return _answer(caller, kind, subject_named(caller, site), query)
+        return _answer(caller, kind, site, None, query)
 
     def for_appliance(
         caller: Reader,
@@ -51,7 +52,7 @@ def add_answer_route(router: APIRouter, path: str, kind: AnyKind) -> None:
         appliance: ApplianceName,
         query: Annotated[asked, Query()],
     ) -> Response:
-        return _answer(caller, kind, subject_named(caller, site, appliance), query)
+        return _answer(caller, kind, site, appliance, query)
 
     router.add_api_route(
         path,
@@ -67,9 +68,20 @@ def is_default(query: BaseModel) -> bool:
     return query.model_dump(exclude_defaults=True).keys() <= {"tag"}
 
 
-def _answer(caller: Caller, kind: AnyKind, subject: Subject, query: Any) -> Response:
-    answerer, keeping = answerer_for(caller, kind, query), None
-    if is_default(query):
+def _answer(caller: Caller, kind: AnyKind, site: str, appliance: str | None, query: Any) -> Response:
+    if is_stored := is_default(query):
+        with caller.database.read() as connection:
+            stored = answers.current_body(
+                connection, caller.tenant_id, site, kind.name, query.tag or "", appliance or ""
+            )
+        if stored:
+            return Response(stored, media_type="application/json")
+    answerer, subject, keeping = (
+        answerer_for(caller, kind, query),
+        subject_named(caller, site, appliance),
+        None,
+    )
+    if is_stored:
         (current,) = answerer.current([subject])
         body, refused = current.answer.body, current.answer.refused
         keeping = BackgroundTask(_keep_if_free, caller, current) if current.is_new else None

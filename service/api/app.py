@@ -1,4 +1,4 @@
-"""The application: every router under /v1, and the probes at the root."""
+"""The application: every router under /v1, and monitoring at the root."""
 
 import importlib
 import pkgutil
@@ -7,8 +7,9 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from service import __version__
-from service.api import problems, routes
+from service.api import monitoring, problems, routes
 from service.api.middleware import Gate
+from service.api.rate_limit import RateLimit
 from service.jobs.runtime import Runtime
 
 DESCRIPTION = "Meter and appliance readings in; household groups, usage classes and occupancy out."
@@ -24,21 +25,13 @@ def create_app(runtime: Runtime) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.runtime = runtime
+    app.state.rate_limit = RateLimit(runtime.settings.rate_limit)
     app.add_middleware(Gate)
+    app.add_middleware(monitoring.Observer)
     problems.install(app)
     for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
         app.include_router(
             importlib.import_module(module.name).router, prefix="/v1", responses=problems.RESPONSES
         )
-
-    @app.get("/healthz", tags=["Probes"])
-    async def is_alive() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @app.get("/readyz", tags=["Probes"], responses=problems.RESPONSES)
-    def is_ready() -> dict[str, str]:
-        """Ready while the database answers. Uploads and predictions need no broker."""
-        runtime.database.ping()
-        return {"status": "ok"}
-
+    app.include_router(monitoring.router, responses=problems.RESPONSES)
     return app

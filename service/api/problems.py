@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from service.errors import InvalidInput, Refusal
 from service.jobs.training import queue_refit
@@ -83,8 +84,6 @@ def install(app: FastAPI) -> None:
             Refusal(error.detail, code=code.replace("_", "-"), status=error.status_code), error.headers
         )
 
-    @app.exception_handler(Exception)
-    async def crashed(_: Request, __: Exception) -> Response:
-        return respond(
-            Refusal("An internal error. The log has the details.", code="internal-error", status=500)
-        )
+    @app.exception_handler(ClientDisconnect)
+    async def hung_up(_: Request, __: ClientDisconnect) -> Response:
+        return respond(Refusal("The body broke off. Nothing was stored."))

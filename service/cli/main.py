@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import demo, ingest, keys, remote, serving
+from service.cli import backups, demo, ingest, keys, remote, serving
 from service.errors import Refusal
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.add_typer(keys.app, name="keys")
 app.command()(ingest.ingest)
 app.command()(remote.train)
 app.command()(remote.export)
+app.command()(backups.backup)
+app.command()(backups.restore)
 
 
 def main() -> None:

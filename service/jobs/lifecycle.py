@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from service import logs
 from service.errors import Refusal, Unavailable
 from service.jobs.runtime import Runtime
 from service.jobs.table import JOBS
@@ -22,22 +23,38 @@ HEARTBEAT_SECONDS = 1.0
 PAUSE_AFTER_OUTAGE = timedelta(seconds=2)
 
 log = logging.getLogger(__name__)
+_under_way: dict[str, Work] = {}
+_stopping = threading.Event()
 
 
 def run(runtime: Runtime, job_id: str) -> None:
     """Run a job if it is still there to be claimed."""
+    if _stopping.is_set():
+        return
     with runtime.database.write() as connection:
         job = jobs.claim(connection, job_id, runtime.settings.job_lease)
     if job is None:
         return
-    work = Work(runtime, job, job.progress)
+    work = _under_way[job.id] = Work(runtime, job, job.progress)
+    context = logs.job_id.set(job.id)
+    log.info("Job started", extra={"fields": {"name": job.name, "attempt": job.attempt}})
     while True:
         try:
             _attempt(work)
             break
         except Unavailable:  # not even the failure could be recorded
             time.sleep(PAUSE_AFTER_OUTAGE.total_seconds())
+    logs.job_id.reset(context)
+    del _under_way[job.id]
     runtime.publish()
+
+
+def hand_back() -> None:
+    """Queue this process's jobs again as it stops, so that another worker need not wait for their leases."""
+    _stopping.set()
+    for work in list(_under_way.values()):
+        with suppress(Unavailable), work.runtime.database.write(wait=False) as connection:
+            _settle(connection, work.job, jobs.queued_again())
 
 
 def _attempt(work: Work) -> None:
@@ -60,7 +77,7 @@ def _attempt(work: Work) -> None:
     except Refusal as refusal:
         ending = _failed(refusal.detail, refusal.code)
     except Exception:
-        log.exception("Job %s (%s) failed", job.id, job.name)
+        log.exception("The job met an internal error")
         ending = _failed("The job met an internal error. The worker's log has the details.", "internal-error")
     with work.runtime.database.write() as connection:
         _settle(connection, job, ending)
@@ -86,6 +103,9 @@ def _settle(connection: Connection, job: Job, ending: dict[str, Any]) -> bool:
     jobs.lock_family(connection, job)
     if not jobs.change(connection, job, **ending):
         return False
+    log.info(
+        "Job %s", ending["status"], extra={"fields": {"job_id": job.id, "code": ending.get("error_code")}}
+    )
     if ending["status"] != "queued":
         jobs.drop_parts(connection, job.id)
         if job.parent_id:

@@ -8,6 +8,7 @@ from typing import Self
 from filelock import FileLock
 
 from service.errors import InvalidInput
+from service.files import SECRET_FILE
 from service.jobs.broker import Broker
 from service.profiles.shelf import Shelf
 from service.profiles.source import Source
@@ -45,7 +46,7 @@ def _signing_secret(settings: Settings) -> str:
             "With a broker, set LOADLENS_SECRET_KEY to one long random value for all processes."
         )
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = settings.data_dir / "secret.key"
+    path = settings.data_dir / SECRET_FILE
     with FileLock(settings.data_dir / "secret.lock"):
         if not path.exists() or not path.read_text():
             path.touch(mode=0o600)

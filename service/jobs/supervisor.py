@@ -43,13 +43,3 @@ def supervising(commands: Sequence[Sequence[str]], environment: dict[str, str]) 
         stopped.set()
         for thread in threads:
             thread.join()
-
-
-def exit_with_parent() -> None:
-    """In a worker: end when the supervisor closes our input, as the system does for it if it is killed."""
-
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(0)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from service.store.bulk import among, upsert
 from service.store.sites import Selection
@@ -24,6 +24,25 @@ class StoredAnswer(NamedTuple):
     refused: bool
     assignment: str | None  # the group, class or level, as text
     body: bytes  # the JSON of the answer or, if refused, of `code` and `detail`
+
+
+_CURRENT = (
+    select(answers.c.body)
+    .join_from(sites, answers)
+    .join(site_states, site_states.c.site_id == sites.c.id)
+    .join(models, models.c.id == answers.c.model_id)
+    .where(sites.c.tenant_id == bindparam("tenant_id"), sites.c.name == bindparam("site"))
+    .where(*(answers.c[name] == bindparam(name) for name in KEY[1:]))
+    .where(answers.c.data_version == site_states.c.data_version, models.c.active, ~answers.c.refused)
+)
+
+
+def current_body(
+    connection: Connection, tenant_id: int, site: str, kind: str, scope: str, appliance: str
+) -> bytes | None:
+    """A stored answer that still holds, in one query, since this is the call that is made most."""
+    key = {"tenant_id": tenant_id, "site": site, "kind": kind, "scope": scope, "appliance": appliance}
+    return connection.scalar(_CURRENT, key)
 
 
 def of_sites(connection: Connection, kind: str, site_ids: Sequence[int]) -> list[StoredAnswer]:

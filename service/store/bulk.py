@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sqlalchemy import (
     ARRAY,
-    BigInteger,
     ColumnElement,
     Connection,
     FromClause,
@@ -19,11 +18,21 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.types import UserDefinedType
 
 from service.analysis.arrays import Ints
 from service.store.database import to_json
 
 POSTGRESQL_TYPES = {"INTEGER": "int4", "BIGINT": "int8", "DOUBLE": "float8", "BLOB": "bytea"}
+
+
+class _NumberArray(UserDefinedType[str]):
+    """An array that is passed as its text, which is many times faster than the driver's adapter for lists."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "BIGINT[]"
 
 
 def _is_sqlite(connection: Connection) -> bool:
@@ -35,8 +44,7 @@ def _json(values: Any) -> ColumnElement[str]:
 
 
 def _number_array(values: Ints | Sequence[int]) -> ColumnElement[Any]:
-    # Written as text, which is many times faster than the driver's adapter for lists.
-    return cast(literal(f"{{{to_json(values)[1:-1].decode()}}}", Text), ARRAY(BigInteger))
+    return cast(f"{{{to_json(values)[1:-1].decode()}}}", _NumberArray())
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:

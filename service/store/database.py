@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from service.errors import Unavailable
+from service.files import DATABASE_FILE
 from service.settings import Settings
 
 __all__ = ["Connection", "Database"]
@@ -56,7 +57,7 @@ class Database:
         if settings.database_url:
             return cls(settings.database_url.get_secret_value())
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = settings.data_dir.resolve() / "loadlens.db"
+        path = settings.data_dir.resolve() / DATABASE_FILE
         if not path.exists():  # opening a file that this process already uses would drop SQLite's locks
             path.touch(mode=0o600)
         return cls(path)
@@ -89,6 +90,16 @@ class Database:
                     connection.exec_driver_sql(f"PRAGMA busy_timeout = {SQLITE_PATIENCE_MS}")
             yield connection
             connection.exec_driver_sql("COMMIT")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For many reads that must see one moment, while others go on writing."""
+        with self.read() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
 
     def migrate(self) -> None:
         """Bring the tables up to date. Replicas that start together take turns."""

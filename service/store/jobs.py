@@ -197,6 +197,12 @@ def abandoned(connection: Connection, lease_before: datetime | None) -> list[Job
     ]
 
 
+def census(connection: Connection) -> list[tuple[Any, ...]]:
+    """For each lane and status, how many jobs there are and the earliest that one was due."""
+    query = select(jobs.c.lane, jobs.c.status, func.count(), func.min(jobs.c.run_after))
+    return list(map(tuple, connection.execute(query.group_by(jobs.c.lane, jobs.c.status))))
+
+
 def forget(connection: Connection, finished_before: datetime) -> None:
     connection.execute(delete(jobs).where(jobs.c.parent_id.is_(None), jobs.c.finished_at < finished_before))
 

@@ -218,7 +218,7 @@ jobs = Table(
     Column("lease_until", Instant),  # null while a running job waits for its children
     Column("finished_at", Instant),
     Column("model_id", Text),
-    Column("result", JSON),
+    Column("result", JSON(none_as_null=True)),
     Column("error", Text),
     Column("error_code", Text),
     Column("part", LargeBinary),  # what a child hands to its parent

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from service.analysis.clock import instant, moment_of
 from service.api.access import Caller, Ingester
+from service.api.monitoring import VALUES
 from service.api.parameters import ApplianceName, SiteName
 from service.api.tables import Body, Uploaded, takes_table
 from service.errors import InvalidInput, NotFound
@@ -88,7 +89,9 @@ def _take(caller: Caller, feed: Feed, body: Body, options: UploadOptions) -> Sto
     intake = Intake(caller.database, caller.runtime.shelf, caller.tenant_id, feed)
     with _large_uploads if len(body.content) > LARGE_BYTES else nullcontext():
         upload = READERS[feed](body.content, body.content_type, options, intake.known)
-        outcome = {"preview": _preview(upload)} if options.dry_run else intake.store(upload)
+        outcome: dict[str, Any] = {"preview": _preview(upload)} if options.dry_run else intake.store(upload)
+    for counted in outcome.keys() & {"inserted", "corrected", "unchanged"}:
+        VALUES.labels(feed, counted).inc(outcome[counted])
     noted = {name: getattr(upload, name) for name in ("missing", "skipped", "skipped_count", "read_as")}
     return Stored(**outcome, **noted)
 
