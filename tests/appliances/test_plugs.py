@@ -133,14 +133,14 @@ def test_plugs_with_other_clocks_line_up_and_sparse_or_silent_ones_mislead_nothi
 def test_dead_plugs_crash_nothing_and_a_short_history_is_refused(api, method):
     start = HOME.power["timestamp"].min()
     dead = HOME.power.filter(
-        pl.col("appliance").is_in(["tv", "iron"]), pl.col("timestamp") < start + timedelta(3)
+        pl.col("appliance").is_in(["tv", "iron"]), pl.col("timestamp") < start + timedelta(5)
     )
     api.upload("/appliances/power", dead.with_columns(value=0.0), timezone="UTC")
     assert groups_of(api, method=method)["unused"] == ["iron", "tv"]
     train(api, "status-monitor", settings=SMALL_MAP | {"method": method})
     assert api.call("GET", f"/sites/{SITE}/episodes")["episodes"] == []
     for end in ("2025-03-04", "2020-01-01"):
-        with pytest.raises(Refusal, match="two or more appliances over the same 47 hours"):
+        with pytest.raises(Refusal, match="two or more appliances over the same 2 days"):
             train(api, "appliance-groups", end=end)
 
 

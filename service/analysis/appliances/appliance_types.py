@@ -34,7 +34,7 @@ class ApplianceType(BaseModel):
         10, description="Power above which it runs, unless its standby calls for more."
     )
     highest_standby_w: Watts = Field(
-        30, description="A resting level up to this is the plug's standby. 0 leaves the threshold as it is."
+        60, description="A resting level up to this is the plug's standby. 0 leaves the threshold as it is."
     )
     shortest_run: Duration = Field(timedelta(minutes=1), description="A shorter draw of power is no cycle.")
     least_energy_kwh: float = Field(0, ge=0, le=1000, description="Nor is one that takes less energy.")
@@ -71,7 +71,7 @@ class ApplianceType(BaseModel):
         return cls.model_validate(DEFAULTS.get(SYNONYMS.get(key, key), {}) | (changes or {}))
 
 
-_WET = {"threshold_w": 20, "highest_standby_w": 60, "shortest_run": "PT10M", "least_energy_kwh": 0.02}
+_WET = {"threshold_w": 20, "shortest_run": "PT10M", "least_energy_kwh": 0.02}
 _BRIEF = {
     "highest_standby_w": 60,
     "shortest_run": "PT10S",

@@ -1,10 +1,11 @@
 """How strange a home's status is, read off a self-organising map of the statuses that it has had."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from service.analysis.appliances.statuses import distinct
 from service.analysis.arrays import Floats, Ints, Mask
@@ -22,7 +23,7 @@ MOST_STATUSES = 20_000
 MOST_REASONS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StatusMap:
     neurons: Floats  # [neuron, appliance]: from 0 (off) to 1 (on)
     minutes: Floats  # [neuron]: those that it won in training
@@ -60,38 +61,56 @@ class StatusMap:
 
     def scores(self, statuses: Mask, known: Mask | None = None) -> Floats:
         """[status] for statuses[status, appliance]. Appliances that are not `known` add no surprise."""
-        known = np.ones_like(statuses) if known is None else known
-        rows, which, _ = distinct(np.hstack([statuses & known, ~statuses & known]))
+        states, which, _ = distinct(_states(statuses, known))
         if self.score == "spacing":
-            return self.spacing[
-                best_neurons(rows[:, : statuses.shape[1]].astype(np.float32), self.neurons)[0]
-            ][which]
-
-        # The map as a mixture: a neuron that won minutes gives each appliance a chance of being on.
-        neurons, minutes = self.neurons[self.minutes > 0], self.minutes[self.minutes > 0]
-        mean = (minutes @ neurons + 0.5) / (minutes.sum() + 1)
-        chance = (1 - BLEND) * neurons.clip(0, 1) + BLEND * mean
-        log_chance = np.log(np.hstack([chance, 1 - chance])).T
-        # The root, since a status that lasted all night happened once, and not 500 times.
-        log_share = np.log(np.sqrt(minutes) / np.sqrt(minutes).sum())
-        surprise = np.empty(len(rows))
-        for first in range(0, len(rows), CHUNK):
-            surprise[first : first + CHUNK] = -logsumexp(
-                rows[first : first + CHUNK] @ log_chance + log_share, axis=1
-            )
+            switched_on = states[:, : statuses.shape[1]].astype(np.float32)
+            return self.spacing[best_neurons(switched_on, self.neurons)[0]][which]
+        surprise = np.empty(len(states))
+        for first in range(0, len(states), CHUNK):
+            surprise[first : first + CHUNK] = -logsumexp(self._joint(states[first : first + CHUNK]), axis=1)
         return surprise[which]
 
-    def reasons(self, status: Mask, known: Mask | None = None) -> list[int]:
-        """The few appliances that, switched the other way, make status[appliance] usual. Strongest first."""
-        known = np.ones_like(status) if known is None else known
-        flips = np.eye(len(status), dtype=bool)
-        found: list[int] = []
-        while len(found) < MOST_REASONS:
-            tried = np.vstack([status, status ^ flips])
-            scores = self.scores(tried, np.broadcast_to(known, tried.shape))
-            best = int(scores.argmin())
-            if scores[0] <= self.limit or best == 0:
-                break
-            found.append(best - 1)
-            status = tried[best]
+    def reasons(self, statuses: Mask, known: Mask | None = None) -> list[list[int]]:
+        """For each status, the appliances that, switched the other way, make it usual. Strongest first."""
+        known = np.ones_like(statuses) if known is None else known
+        statuses, appliances = statuses.copy(), statuses.shape[1]
+        log_chance = self._mixture[0]
+        odds = np.exp(np.roll(log_chance, appliances, axis=0) - log_chance).T
+        found: list[list[int]] = [[] for _ in statuses]
+        for first in range(0, len(statuses), CHUNK):
+            rows = np.arange(first, min(first + CHUNK, len(statuses)))
+            for _ in range(MOST_REASONS):
+                rows = rows[self.scores(statuses[rows], known[rows]) > self.limit]
+                if not len(rows):
+                    break
+                # How many times as likely each status becomes with each appliance switched.
+                states = _states(statuses[rows], known[rows])
+                gain = (
+                    (softmax(self._joint(states), axis=1) @ odds * states)
+                    .reshape(len(rows), 2, -1)
+                    .sum(axis=1)
+                )
+                rows, best = rows[gain.max(axis=1) > 1], gain.argmax(axis=1)[gain.max(axis=1) > 1]
+                statuses[rows, best] ^= True
+                for row, appliance in zip(rows.tolist(), best.tolist(), strict=True):
+                    found[row].append(appliance)
         return found
+
+    def _joint(self, states: Mask) -> Floats:
+        """[status, neuron]: the log of the chance of that neuron and that status together."""
+        log_chance, log_share = self._mixture
+        return states @ log_chance + log_share
+
+    @cached_property
+    def _mixture(self) -> tuple[Floats, Floats]:
+        """The neurons that won minutes: the log of each one's chance[state, neuron], and of its share."""
+        neurons, minutes = self.neurons[self.minutes > 0], self.minutes[self.minutes > 0]
+        mean = (minutes @ neurons + 0.5) / (minutes.sum() + 1)
+        chance = (1 - BLEND) * neurons.clip(0, 1).astype(np.float64) + BLEND * mean
+        # The root, since a status that lasted all night happened once, and not 500 times.
+        return np.log(np.hstack([chance, 1 - chance])).T, np.log(np.sqrt(minutes) / np.sqrt(minutes).sum())
+
+
+def _states(statuses: Mask, known: Mask | None) -> Mask:
+    """[status, state]: each appliance known to be on, and then each known to be off."""
+    return np.hstack([statuses, ~statuses] if known is None else [statuses & known, ~statuses & known])

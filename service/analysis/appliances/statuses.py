@@ -7,9 +7,6 @@ import numpy as np
 
 from service.analysis.appliances.power import Sampling
 from service.analysis.arrays import Floats, Ints, Mask
-from service.errors import InsufficientData
-
-FEWEST_MINUTES = 47 * 60  # two days, also when the clocks go forward
 
 
 def minute_means(time: Ints, watts: Floats, edges: Ints, longest_gap: int) -> Floats:
@@ -47,11 +44,6 @@ class Home:
             kept[appliance] = False
             missing -= ~known[:, appliance]
         complete = missing == 0
-        if kept.sum() < 2 or complete.sum() < FEWEST_MINUTES:
-            raise InsufficientData(
-                f"This needs the power of two or more appliances over the same {FEWEST_MINUTES // 60} hours. "
-                f"The window has {kept.sum()}, over {complete.sum() // 60 if kept.any() else 0} hours."
-            )
         names = np.array(self.names, object)
         watts = self.watts[np.ix_(complete, kept)]
         home = type(self)(

@@ -5,7 +5,7 @@ appliance's true class is the one that its whole period has among those classes.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -69,6 +69,11 @@ class Trial:
             if held_out >= ENOUGH_APPLIANCES:
                 break
         return cls(fleet, classes, folds)
+
+    def briefer(self, appliances: int) -> Self:
+        """Only the first folds, until this many appliances have been held out."""
+        held_out = np.cumsum([len(fold.test) for fold, _ in self.folds])
+        return replace(self, folds=self.folds[: np.searchsorted(held_out, appliances) + 1])
 
     def held_out(
         self, name: ClassifierName, blocks: int, *, width: int = len(FEATURES), size: int | None = None

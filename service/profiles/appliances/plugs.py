@@ -5,18 +5,18 @@ Samples are read a piece at a time, since a plug may send one every second for y
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from service.analysis.appliances.appliance_types import ApplianceType, Text, Watts, milliseconds
 from service.analysis.appliances.power import daily_standby
-from service.analysis.appliances.statuses import FEWEST_MINUTES, Home, minute_means
-from service.analysis.arrays import DAY, MINUTE, Floats, Ints
+from service.analysis.appliances.statuses import Home, minute_means
+from service.analysis.arrays import DAY, HOUR, MINUTE, Floats, Ints
 from service.analysis.clock import date_of, instant, slot_edges
 from service.analysis.readings import Readings
-from service.errors import InvalidInput
+from service.errors import InsufficientData, InvalidInput
 from service.profiles.cautions import Trust, low_coverage
 from service.profiles.kind import (
     Caution,
@@ -107,22 +107,6 @@ class PlugSettings(RecipeSettings):
     )
 
 
-class PlugKind(Kind[KindSettings, KindQuery, KindAnswer]):
-    """A kind that learns from the statuses of one site's plugs."""
-
-    scope = Scope.SITE
-    feeds = (Feed.POWER,)
-
-    def obstacles(self, source: Source, sites: Sequence[Site]) -> list[str | None]:
-        channels = source.channels(sites, Feed.POWER)
-        extents = source.extents([channel for own in channels.values() for channel in own])
-        lasting = {
-            channel for channel, (start, end) in extents.items() if end - start >= FEWEST_MINUTES * MINUTE
-        }
-        need = f"Needs the power of two or more appliances over the same {FEWEST_MINUTES // 60} hours."
-        return [None if sum(one.id in lasting for one in channels[site.id]) >= 2 else need for site in sites]
-
-
 @dataclass(frozen=True)
 class Studied:
     """The site that is being trained on, over the minutes in which all its kept plugs were observed."""
@@ -133,14 +117,40 @@ class Studied:
     thresholds: Floats  # [appliance], W
     trust: Trust
 
-    @classmethod
-    def of(cls, training: Training[Any], summaries: Sequence[PlainData]) -> Self:
+
+class PlugKind(Kind[KindSettings, KindQuery, KindAnswer]):
+    """A kind that learns from the statuses of one site's plugs."""
+
+    scope = Scope.SITE
+    feeds = (Feed.POWER,)
+    fewest_days: ClassVar[int]
+
+    @property
+    def _least_time(self) -> int:
+        return self.fewest_days * DAY - 2 * HOUR  # the clocks may go forward, and a few samples get lost
+
+    @property
+    def _need(self) -> str:
+        return f"Needs the power of two or more appliances over the same {self.fewest_days} days."
+
+    def obstacles(self, source: Source, sites: Sequence[Site]) -> list[str | None]:
+        channels = source.channels(sites, Feed.POWER)
+        extents = source.extents([channel for own in channels.values() for channel in own])
+        lasting = {channel for channel, (start, end) in extents.items() if end - start >= self._least_time}
+        return [
+            None if sum(one.id in lasting for one in channels[site.id]) >= 2 else self._need for site in sites
+        ]
+
+    def study(self, training: Training[Any], summaries: Sequence[PlainData]) -> Studied:
         settings: PlugSettings = training.settings
         (site,) = training.source.sites(Selection(ids=summaries[0]["site_ids"]))
         loaded, (start, end) = load_home(training.source, site, training.window)
         if unknown := sorted(set(settings.thresholds_w) - set(loaded.names)):
             raise InvalidInput(f"`thresholds_w` names {unknown[0]!r}, which has sent no power at this site.")
         home, dropped = loaded.synchronised(settings.least_sample_share)
+        if len(home.names) < 2 or len(home.time) * MINUTE < self._least_time:
+            days = len(home.time) * MINUTE / DAY
+            raise InsufficientData(f"{self._need} The period has {len(home.names)}, over {days:.1f} days.")
         thresholds = np.array(
             [settings.thresholds_w.get(name, settings.threshold_w) for name in home.names], float
         )
@@ -150,6 +160,6 @@ class Studied:
             warnings.append(
                 Caution(code="dropped-appliances", detail=f"Too few samples: {', '.join(dropped)}.")
             )
-        return cls(
+        return Studied(
             site, home, dropped, thresholds, Trust(coverage=coverage, basis="power", warnings=warnings)
         )

@@ -13,7 +13,7 @@ from service.analysis.appliances.statuses import Home
 from service.analysis.arrays import Floats, Ints, Mask
 from service.analysis.clustering.indices import elbow
 from service.errors import Refusal
-from service.profiles.appliances.plugs import PlugKind, PlugSettings, Studied, local_hours
+from service.profiles.appliances.plugs import PlugKind, PlugSettings, local_hours
 from service.profiles.kind import Answer, PlainData, Subject, Trained, Training
 from service.profiles.shelf import Model
 from service.profiles.source import Source
@@ -72,10 +72,11 @@ class ApplianceGrouping(PlugKind[GroupSettings, Query, ApplianceGroups]):
 
     name = "appliance-groups"
     training_days = 90
+    fewest_days = 2
     settings, query, answer = GroupSettings, Query, ApplianceGroups
 
     def train(self, training: Training[GroupSettings], summaries: Sequence[PlainData]) -> Trained:
-        settings, studied = training.settings, Studied.of(training, summaries)
+        settings, studied = training.settings, self.study(training, summaries)
         home, names = studied.home, np.array(studied.home.names, object)
         thresholds = threshold_above(home.standby, studied.thresholds, settings.highest_standby_w)
         statuses, hour = home.watts > thresholds, local_hours(home.time, studied.site.timezone)

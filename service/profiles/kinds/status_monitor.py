@@ -22,7 +22,6 @@ from service.profiles.appliances.plugs import (
     MOST_APPLIANCES,
     PlugKind,
     PlugSettings,
-    Studied,
     load_home,
     local_hours,
 )
@@ -104,10 +103,11 @@ class StatusMonitor(PlugKind[MonitorSettings, WindowQuery, Episodes]):
     """Unusual episodes at a home, and appliances left on for too long. By default, in its last week."""
 
     name = "status-monitor"
+    fewest_days = 5  # with fewer, up to a tenth of a real home's later minutes were called unusual
     settings, query, answer = MonitorSettings, WindowQuery, Episodes
 
     def train(self, training: Training[MonitorSettings], summaries: Sequence[PlainData]) -> Trained:
-        settings, studied = training.settings, Studied.of(training, summaries)
+        settings, studied = training.settings, self.study(training, summaries)
         home, sheet = studied.home, Sheet(settings.rows, settings.columns, settings.topology, settings.closed)
         statuses, day = home.watts > studied.thresholds, local_hours(home.time, studied.site.timezone) // 24
         contexts, context = _contexts(day, studied.site, settings.split)
@@ -190,7 +190,7 @@ def unusual_episodes(model: Model, source: Source, site: Site, window: Window) -
     listed = []
     for episode, minute in found:
         if episode.end > start:
-            reasons = maps[context[minute]].reasons(statuses[minute], known[minute])
+            (reasons,) = maps[context[minute]].reasons(statuses[[minute]], known[[minute]])
             states = {one: f"unexpectedly {'on' if statuses[minute, one] else 'off'}" for one in reasons}
             listed.append(explained("unusual_status", episode, states))
     for appliance, limit in enumerate(learnt["longest_runs"]):
@@ -236,10 +236,10 @@ def check_statuses(model: Model, site: Site, check: StatusCheck) -> Verdicts:
     context, status_map = _map(model, context)
     rows, which, _ = distinct(statuses)
     verdicts = [
-        Verdict(usual=True, score=score, reasons=[])
-        if score <= status_map.limit
-        else Verdict(usual=False, score=score, reasons=[names[one] for one in status_map.reasons(row)])
-        for row, score in zip(rows, status_map.scores(rows).round(6).tolist(), strict=True)
+        Verdict(
+            usual=score <= status_map.limit, score=round(score, 6), reasons=[names[one] for one in reasons]
+        )
+        for score, reasons in zip(status_map.scores(rows).tolist(), status_map.reasons(rows), strict=True)
     ]
     ignored = sorted(mentioned & dropped)
     detail = f"Ignored, having had too few samples in training: {', '.join(ignored)}."

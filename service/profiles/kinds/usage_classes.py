@@ -53,7 +53,8 @@ from service.store.sites import Site
 
 FEWEST_DAYS = 13  # a fortnight, with a day to spare
 WINDOW_BLOCKS = (1, 2, 4, 6, 9, 12, 15, 18)  # in half months: each gets its own classifier
-COMPARED_BLOCKS = 6
+# Every training compares the classifiers, but only at three months and on a few hundred appliances.
+COMPARED_BLOCKS, COMPARED_APPLIANCES = 6, 300
 ELBOW_COUNTS = range(2, 9)
 ELBOW_APPLIANCES = 10_000
 BOUNDS = {"shortest_cycle", "longest_cycle", "fewest_cycles_a_year"}
@@ -166,7 +167,7 @@ class UsageClasses(Kind[UsageSettings, WindowQuery, UsageClass]):
             "cluster_counts": _cluster_counts(classes.scaled(fleet.usage), settings.seed),
             "stability": trial.stability(),
             "accuracy": accuracy,
-            "comparison": trial.comparison(min(COMPARED_BLOCKS, lengths[-2])),
+            "comparison": trial.briefer(COMPARED_APPLIANCES).comparison(min(COMPARED_BLOCKS, lengths[-2])),
             "studies": trial.studies(lambda done: training.progress(0.7 + 0.3 * done))
             if settings.studies
             else None,
