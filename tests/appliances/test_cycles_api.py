@@ -58,7 +58,8 @@ def test_type_settings_apply_to_stored_data_and_keep_the_other_defaults(api):
     assert len(cycles_of(api, "a", "dishwasher")) == 1
     changed = api.call("PUT", "/appliance-types/dishwasher", json={"longest_pause": "PT5M"})
     assert (changed["longest_pause"], changed["threshold_w"]) == ("PT5M", 20)
-    assert changed in api.call("GET", "/appliance-types")["items"]
+    assert api.call("PUT", "/appliance-types/dishwasher", json=changed) == changed
+    assert changed | {"appliance_type": "dishwasher"} in api.call("GET", "/appliance-types")["items"]
     assert len(cycles_of(api, "a", "dishwasher")) == 2
     api.call("PUT", "/appliance-types/dishwasher", json={})
     assert api.call("GET", "/appliance-types/dishwasher")["longest_pause"] == "PT45M"

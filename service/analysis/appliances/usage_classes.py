@@ -60,12 +60,15 @@ class UsageFleet:
     ) -> Self:
         tallies = np.concatenate([np.empty((0, BLOCKS, 7, 3), np.float32), *batches])
         observed = tallies[..., OBSERVED].sum(axis=2)
+        cycles = tallies[..., CYCLES].sum(axis=2)
         needed = max(FEWEST_APPLIANCES, FLEET_SHARE * observed.any(axis=1).sum())
-        blocks = next((each for each in PERIODS if _spans(observed, each).sum() >= needed), PERIODS[-1])
+        blocks = next(
+            (each for each in PERIODS if _spans(observed, cycles, each).sum() >= needed), PERIODS[-1]
+        )
         usage = features(tallies[:, -blocks:].sum(axis=1))
-        known = _spans(observed, blocks)
-        cycles = tallies[:, -blocks:, :, CYCLES].sum(axis=(1, 2))
-        used = known & (cycles * YEAR_DAYS >= fewest_cycles_a_year * observed[:, -blocks:].sum(axis=1))
+        known = _spans(observed, cycles, blocks)
+        runs, days = cycles[:, -blocks:].sum(axis=1), observed[:, -blocks:].sum(axis=1)
+        used = known & (runs * YEAR_DAYS >= fewest_cycles_a_year * days)
         kept = used.copy()
         if outlier_ratio and used.any():
             # One faulty plug would otherwise be the whole of the highest class.
@@ -105,8 +108,10 @@ class UsageFleet:
         return features(tallies[seen]), owner[seen]
 
 
-def _spans(observed: Floats, blocks: int) -> Mask:
+def _spans(observed: Floats, cycles: Floats, blocks: int) -> Mask:
     """[appliance]: observed[appliance, block] (days) reaches back this far, and has enough in between."""
     first, days = (observed > 0).argmax(axis=1), blocks * BLOCK_DAYS
     reach = observed[np.arange(len(observed)), first] + (BLOCKS - 1 - first) * BLOCK_DAYS
+    # One that is known only by its cycles was there about one interval before the first and after the last.
+    reach *= 1 + 2 / np.maximum(cycles.sum(axis=1), 4)
     return (reach >= NEARLY * days) & (observed[:, -blocks:].sum(axis=1) >= LEAST_COVERAGE * days)

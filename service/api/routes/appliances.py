@@ -1,7 +1,7 @@
 """Appliances: their cycles, what their type is like, and the three kinds of model about them."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Body, Path, Query
@@ -93,13 +93,17 @@ def list_appliance_types(caller: Reader, paging: Paged) -> Page[NamedType]:
     with caller.database.read() as connection:
         names = {*DEFAULTS, *changes, *appliances.types_in_use(connection, caller.tenant_id)}
     later = sorted(name for name in names if name > (paging.after or ""))
-    return paging.page(later, str, lambda name: _described(name, changes.get(name)))
+
+    def described(name: str) -> NamedType:
+        return NamedType(appliance_type=name, **dict(ApplianceType.named(name, changes.get(name))))
+
+    return paging.page(later, str, described)
 
 
 @router.get("/appliance-types/{appliance_type}")
-def get_appliance_type(caller: Reader, appliance_type: TypeName) -> NamedType:
+def get_appliance_type(caller: Reader, appliance_type: TypeName) -> ApplianceType:
     """The settings in force. A type that has never been set has defaults."""
-    return _described(appliance_type, caller.source.appliance_types().get(appliance_type))
+    return ApplianceType.named(appliance_type, caller.source.appliance_types().get(appliance_type))
 
 
 @router.put("/appliance-types/{appliance_type}")
@@ -107,16 +111,12 @@ def put_appliance_type(
     caller: Ingester,
     appliance_type: TypeName,
     stated: Annotated[ApplianceType, Body(examples=[{"longest_pause": "PT8M"}])],
-) -> NamedType:
+) -> ApplianceType:
     """Replace what is set for a type. It applies at once, also to data that is already stored."""
     changes = stated.model_dump(mode="json", exclude_unset=True)
-    described = _described(appliance_type, changes)
+    described = ApplianceType.named(appliance_type, changes)
     if described.shortest_cycle >= described.longest_cycle:
         raise InvalidInput("`shortest_cycle` must be shorter than `longest_cycle`.")
     with caller.database.write() as connection:
         appliances.set_type_settings(connection, caller.tenant_id, appliance_type, changes)
     return described
-
-
-def _described(name: str, changes: dict[str, Any] | None) -> NamedType:
-    return NamedType(appliance_type=name, **dict(ApplianceType.named(name, changes)))
