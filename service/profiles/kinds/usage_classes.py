@@ -257,7 +257,7 @@ def _answer(model: Model, rules: ApplianceType, subject: Subject, activity: Acti
         detail = f"{implausible} of {len(activity.cycles)} cycles are too short or too long to count."
         warnings.append(Caution(code="implausible-cycles", detail=detail))
     if (months := windows[-1]["blocks"] / 2) < 12:
-        detail = f"The fleet had less than a year of data, so classes describe {months:g} months of use."
+        detail = f"The fleet had less than a year of data, so classes describe a {months:g}-month period."
         warnings.append(Caution(code="short-training-period", detail=detail))
     return UsageClass(
         appliance=appliance.name,
@@ -265,7 +265,7 @@ def _answer(model: Model, rules: ApplianceType, subject: Subject, activity: Acti
         start=moment_of(start),
         end=moment_of(end),
         usage_class=names[probabilities.argmax()],
-        probabilities=dict(zip(names, probabilities.tolist(), strict=True)),
+        probabilities=dict(zip(names, probabilities.round(9).tolist(), strict=True)),
         expected_accuracy=round(window["accuracy"], 4),
         observed_days=round(days, 1),
         cycles_per_month=round(usage[0], 2),
