@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
@@ -84,6 +83,7 @@ def send_file(
     import polars as pl
 
     from service.cli.parts import Splitter
+    from service.ingest.formats.workbook import DAMAGE
     from service.ingest.limits import MAX_ROWS_LISTED
     from service.ingest.upload import read_sites
 
@@ -100,7 +100,7 @@ def send_file(
             query = part.options.model_dump(mode="json", exclude_none=True) | {"dry_run": dry_run}
             address = "/readings" if to == "readings" else f"/appliances/{to}"
             replies.append(client.call("POST", address, content=part.body, params=query))
-    except (Refusal, OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+    except (Refusal, *DAMAGE, pl.exceptions.PolarsError) as error:
         cause = str(error)
         if replies and not dry_run:
             cause = cause.replace("Nothing was stored.", "").rstrip()

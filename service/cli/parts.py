@@ -5,7 +5,6 @@ other channels. So a large file is regrouped on disk, and each part holds whole 
 the decimal mark are settled once for the file.
 """
 
-import gzip
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +13,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +21,7 @@ import polars as pl
 from service.analysis.arrays import DAY, Ints
 from service.errors import InvalidInput
 from service.ingest.channels import clean_names, renames_only_site
-from service.ingest.formats import BOM, GZIP, delimited, format_of, json_rows, nem12, parquet
+from service.ingest.formats import BOM, delimited, format_of, json_rows, nem12, opened, parquet
 from service.ingest.headers import header_weight
 from service.ingest.layout import Layout, Subject, find_layout
 from service.ingest.limits import LATEST, MAX_BODY_BYTES, MEBIBYTE, require_at_most
@@ -67,7 +66,7 @@ class Splitter:
 
     def parts(self) -> Iterator[Part]:
         with self.path.open("rb") as raw:
-            stream = _unpacked(raw)
+            stream = opened(raw)
             head, packed = stream.read(BLOCK_BYTES + 1).removeprefix(BOM), stream is not raw
             small = not stream.read(1)
         kind = format_of(head)
@@ -103,7 +102,9 @@ class Splitter:
         dialect, layout, row, stream_record = None, None, 1, b""
         for text in self._lines(kind):
             if kind == "nem12":
-                yield _Block(nem12.read(stream_record + text, row - bool(stream_record)))
+                yield _Block(
+                    nem12.read(stream_record + text, self.options.decimal, row - bool(stream_record))
+                )
                 stream_record = nem12.last_stream_record(text) or stream_record
             elif kind == "json":
                 read = json_rows.read(text, self.options, row)
@@ -120,7 +121,7 @@ class Splitter:
     def _lines(self, kind: str) -> Iterator[bytes]:
         """Blocks of whole records."""
         with self.path.open("rb") as raw:
-            stream, size = _unpacked(raw), self.path.stat().st_size
+            stream, size = opened(raw), self.path.stat().st_size
             rest = stream.read(len(BOM)).removeprefix(BOM)
             while more := stream.read(BLOCK_BYTES):
                 text = rest + more + (stream.read(1) if more.endswith(b"\r") else b"")
@@ -207,12 +208,6 @@ class Splitter:
             }
             | {"bucket": bucket.to_numpy()[site.codes], "day": day.clip(0, _DAYS - 1)[stamp.codes]}
         ).filter(~tidy.faulty)
-
-
-def _unpacked(raw: IO[bytes]) -> IO[bytes]:
-    packed = raw.read(len(GZIP)) == GZIP
-    raw.seek(0)
-    return gzip.open(raw) if packed else raw  # type: ignore[return-value]
 
 
 def _even_cuts(counts: Ints) -> Iterator[tuple[int, int]]:

@@ -6,11 +6,12 @@ from typing import Literal, NoReturn
 
 import polars as pl
 
+from service.analysis.readings import Role
 from service.errors import InvalidInput
 from service.ingest import headers
 from service.ingest.numbers import GAP_WORDS
 from service.ingest.options import ReadOptions
-from service.ingest.roles import is_recognised, words_of
+from service.ingest.roles import is_recognised, role_of, words_of
 from service.ingest.stamps import clock_text, looks_dated
 from service.ingest.tidy import Table, as_text
 from service.ingest.units import split_header, unit_named
@@ -187,7 +188,7 @@ def _one_stamp(layout: Layout, table: Table, positions: list[int]) -> int:
     ):
         if len(positions) > 1:
             positions = list(filter(preferred, positions)) or positions
-    if len(positions) > 1:
+    if len(positions) > 1 and table.cells.height:
         layout.refuse(
             f"Any of {layout.list_of(positions)} may be the stamp. Add time_column=HEADER.", "time_column"
         )
@@ -232,7 +233,8 @@ def _find_values(layout: Layout, table: Table, subject: Subject, options: ReadOp
         if subject == "signals" and not (layout.values and "name" in layout.fields):
             layout.refuse("Signals need a column `name` and a column `value`.")
         return
-    if len(exact) == 1 and not options.columns:
+    metered = "channel" not in layout.fields and any(role_of(names[p]) is not Role.OTHER for p in unused)
+    if len(exact) == 1 and not options.columns and not metered:
         layout.values = exact
         return
     if not options.columns and (slots := _day_slots(layout, table)):
@@ -278,7 +280,13 @@ def _holds_values(layout: Layout, table: Table, position: int) -> bool:
     if headers.TIME.fullmatch(words) and not is_recognised(header):
         return False
     sample = [cell for cell in _sample(table, position) if cell != layout.units.get(position)]
-    return _is_numeric(sample) or not sample
+    # Under a header that names a channel or a unit, cells that are no numbers are faults to be told.
+    named = (
+        (is_recognised(header) or split_header(header)[1])
+        and not _mostly(sample, r"[a-z]+\d*")
+        and re.search(r"\d", "".join(sample))
+    )
+    return bool(_is_numeric(sample) or not sample or (named and not any(map(looks_dated, sample))))
 
 
 def _require_no_hidden_channels(layout: Layout, table: Table) -> None:

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.analysis.arrays import Mask
+from service.analysis.arrays import DAY, Mask
 from service.ingest import headers
 from service.ingest.layout import Layout, Subject
 from service.ingest.limits import MAX_ROWS, require_at_most
 from service.ingest.numbers import canonical, parse_numbers
 from service.ingest.options import ReadOptions
 from service.ingest.roles import is_recognised, words_of
-from service.ingest.stamps import clock_text, parse_clocks
-from service.ingest.tidy import Column, Table, Tidy, is_text, pairs, spellings
-from service.ingest.units import split_header
+from service.ingest.stamps import clock_text, parse_clocks, parse_stamps
+from service.ingest.tidy import Column, Table, Tidy, as_text, is_text, pairs, spellings
+from service.ingest.units import split_header, unit_named
 from service.ingest.validity import flags_as_quality
 
-_SUMMARY = r"(?i)^\s*((grand |sub)?totals?|totaal|totale|sum|summe|gesamt|average|mean)\b"
+SUMMARY = r"(?i)^\s*((grand |sub)?totals?|totaal|totale|sum|summe|gesamt|average|mean)\b"
+_RULE = r"^[\s`=_-]*$"  # blank, or a line drawn across the table
 _MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
 
 
@@ -53,12 +54,24 @@ def unfold(table: Table, layout: Layout, subject: Subject, options: ReadOptions)
         values, unreadable = np.where(blank, np.nan, 0.0)[spelled.codes], np.zeros(len(rows), bool)
     else:
         values, unreadable, mark = parse_numbers(cells, options.decimal, table.separator)
+        if unreadable.any():
+            cells = _without_units(cells, columns)
+            values, unreadable, mark = parse_numbers(cells, options.decimal, table.separator)
         read_as |= {"decimal": mark} if mark else {}
     tidy = Tidy(columns, values, rows, read_as)
     if overlong is not None:
         tidy.reject(overlong, "the row has more cells than there are headers; is a separator not quoted?")
     tidy.reject(unreadable, lambda entry: f"the value {str(cells[entry])[:60]!r} is not a number")
     return tidy
+
+
+def _without_units(cells: pl.Series, columns: dict[str, Column]) -> pl.Series:
+    """The unit of a cell such as `1.5 kWh` goes into the column of units."""
+    cells = cells.cast(pl.String)
+    number, unit = cells.str.extract_groups(r"^(.*\d)\s*([\p{L}°]\S{0,5})\s*$").struct.unnest()
+    has_unit = unit.is_in(list(filter(unit_named, unit.drop_nulls().unique()))).fill_null(False)
+    columns["unit"] = Column.of(unit.zip_with(has_unit, as_text(columns["unit"].cells())))
+    return number.zip_with(has_unit, cells)
 
 
 def _data_rows(table: Table, layout: Layout) -> Table:
@@ -77,7 +90,7 @@ def _data_rows(table: Table, layout: Layout) -> Table:
     text = pl.DataFrame([column.cast(pl.String) for column in table.cells.filter(undated) if is_text(column)])
     aside: Mask = np.zeros(int(undated.sum()), bool)
     if text.width:
-        summary = text.select(pl.any_horizontal(pl.all().str.contains(_SUMMARY))).to_series()
+        summary = text.select(pl.any_horizontal(pl.all().str.contains(SUMMARY))).to_series()
         repeated = (
             stamps.filter(undated).cast(pl.String).str.strip_chars("\ufeff ") == layout.headers[position]
         )
@@ -93,7 +106,7 @@ def empty_rows(cells: pl.DataFrame) -> Mask:
     empty = np.ones(cells.height, bool)
     for column in cells:
         textual = is_text(column)
-        blank = column.cast(pl.String).str.strip_chars().fill_null("") == "" if textual else column.is_null()
+        blank = column.cast(pl.String).str.contains(_RULE).fill_null(True) if textual else column.is_null()
         empty &= blank.to_numpy()
     return empty
 
@@ -129,7 +142,8 @@ def _said_by_headers(layout: Layout, subject: Subject, options: ReadOptions) -> 
         # `Import (kWh)` and `Import (kW)` keep their units in their names.
         repeated = pl.Series(names).is_duplicated()
         said["channel"] = [
-            title if twice else name for title, name, twice in zip(titles, names, repeated, strict=True)
+            title if twice else None if headers.is_plain_value(title) and not is_recognised(name) else name
+            for title, name, twice in zip(titles, names, repeated, strict=True)
         ]
     elif layout.shape == "day per row":
         said |= _slots(titles)
@@ -169,6 +183,10 @@ def _join_dates_and_times(columns: dict[str, Column]) -> None:
                 columns.setdefault("end", Column(ranged[1], times.codes))
             date, time, codes = pairs(dates, times)
             day = dates.labels.str.strip_chars().str.replace(_MIDNIGHT, "")
+            if (counted := day.str.contains(r"^\d{5}$").fill_null(False)).any():  # a spreadsheet's days
+                day = as_text(pl.Series(parse_stamps(day, "ymd").ms // DAY).cast(pl.Date)).zip_with(
+                    counted, day
+                )
             columns[dated] = Column(day.gather(date) + " " + clock.gather(time), codes)
 
 

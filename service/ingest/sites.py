@@ -1,5 +1,6 @@
 """A table of sites: a row for each, with its zone, its kind and any attributes."""
 
+import re
 from typing import Any
 
 import orjson
@@ -10,10 +11,12 @@ from service.ingest import headers
 from service.ingest.channels import clean_names
 from service.ingest.limits import MAX_CHANNELS, require_at_most
 from service.ingest.numbers import parse_numbers
-from service.ingest.shapes import empty_rows
+from service.ingest.shapes import SUMMARY, empty_rows
 from service.ingest.stamps import parse_stamps
 from service.ingest.tidy import Table, as_text
 
+_NESTED = ("tags", "attributes", "working_hours", "working_days")
+_OTHER_FIELDS = ("weather_site", "opted_out", "max_events_per_month", "ven_id", "resource_id")
 _FIELDS = {
     "site": [*headers.NAMES["site"], "id"],
     "timezone": ["timezone", "tz", "ianatimezone"],
@@ -22,8 +25,7 @@ _FIELDS = {
     "subdivision": ["subdivision"],
     "tags": ["tags", "tag"],
     "occupied_since": ["occupiedsince"],
-    "attributes": ["attributes"],
-}
+} | {name: [name.replace("_", "")] for name in (*_NESTED[1:], *_OTHER_FIELDS)}
 
 
 def header_weight(cell: str) -> int:
@@ -46,6 +48,10 @@ def site_rows(table: Table) -> list[dict[str, Any]]:
     if table.overlong is not None and table.overlong.any():
         raise InvalidInput(f"Row {table.rows[table.overlong][0]} has more cells than there are headers.")
     cells = table.cells.filter(~empty_rows(table.cells))
+    if table.format in ("csv", "xlsx") and re.fullmatch(
+        SUMMARY + ":?", str(cells[-1:, titles.index("site")].first())
+    ):
+        cells = cells.head(-1)
     columns = {
         title: _values(title, column, table) for title, column in zip(titles, cells, strict=True) if title
     }
@@ -67,11 +73,10 @@ def _values(title: str, cells: pl.Series, table: Table) -> list[Any]:
     text = clean_names(cells)
     if title == "occupied_since":
         return _dates(text)
-    if title in ("kind", "country", "subdivision"):
-        text = text.str.to_lowercase() if title == "kind" else text.str.to_uppercase()
-    if title in _FIELDS:
-        return [_nested(cell) for cell in text] if title in ("tags", "attributes") else text.to_list()
-    return (table.format in ("csv", "xlsx") and _numbers(text, table.separator)) or text.to_list()
+    if title in _NESTED or (title not in _FIELDS and table.format == "json"):
+        return [_nested(cell) for cell in text]
+    guessed = title not in _FIELDS and table.format in ("csv", "xlsx") and _numbers(text, table.separator)
+    return guessed or text.to_list()
 
 
 def _nested(cell: str | None) -> Any:
@@ -83,7 +88,11 @@ def _nested(cell: str | None) -> Any:
 
 def _numbers(text: pl.Series, separator: str | None) -> list[Any] | None:
     """A column that holds nothing but numbers, unless they are codes such as `0042`."""
-    if not text.str.contains(r"^-?(0|[1-9][0-9]{0,11})([.,][0-9]+)?$").all():
+    if (
+        not text.str.normalize("NFKC")
+        .str.contains(r"^-?(0|[1-9][0-9]{0,11})([., ][0-9]+)*([eE][+-]?0?[0-9])?$")
+        .all()
+    ):
         return None
     try:
         values, unreadable, _ = parse_numbers(text, None, separator)
@@ -97,6 +106,11 @@ def _numbers(text: pl.Series, separator: str | None) -> list[Any] | None:
 
 def _dates(text: pl.Series) -> list[Any]:
     """In ISO form where they are plain dates in any spelling; anything else is left to be judged as it is."""
-    stamps = parse_stamps(text, None)
+    try:
+        stamps = parse_stamps(text, None)
+    except InvalidInput as error:
+        raise InvalidInput(
+            "In `occupied_since`, day and month cannot be told apart. Write 2024-01-31."
+        ) from error
     dates = as_text(pl.Series(stamps.ms).cast(pl.Datetime("ms")).dt.date())
     return dates.zip_with(pl.Series(stamps.readable & ~stamps.absolute), text).to_list()

@@ -204,8 +204,8 @@ def clock_text(labels: pl.Series) -> pl.Series:
 
 
 def parse_clocks(labels: pl.Series) -> Stamps:
-    """Times of day, as ms since midnight."""
-    parts = clock_text(labels).str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    """Times of day, as ms since midnight. Five digits and more are a date or a count of seconds."""
+    parts = clock_text(labels).str.replace(r"^\d{5}.*", "").str.extract_groups(f"^{_CLOCK}$").struct.unnest()
     timed = pl.col("minute").is_not_null() | pl.col("half").is_not_null()
     return _stamps(parts.select(pl.when(timed).then(_time_of_day())).to_series(), False)
 

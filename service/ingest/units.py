@@ -71,6 +71,7 @@ _UNITS = {key: unit for unit, more in _SPELLINGS.items() for key in [unit.name.l
 _MILLI = {"mWh": Unit("mWh", "kWh", per=10**6), "mW": Unit("mW", "kWh", per=10**6, rate=True)}
 # As the last word of a header these are more often a label ("Phase A", "Tariff 1") than a unit.
 _ONLY_IN_BRACKETS = frozenset({"a", "c", "f", "j", "l", "v", "cf", "va", "var", "count", "people", "person"})
+_BROKEN_UNIT = re.compile(r"(?<![^\W_])(?:[km][ _-]?)?w(?:[ _·.-]?h)?(?![^\W_])", re.IGNORECASE)  # k Wh, kW-h
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
@@ -89,6 +90,7 @@ def in_watts(unit: Unit) -> Unit | None:
 
 def split_header(header: str) -> tuple[str, Unit | None]:
     """`Import T1 (kWh)` is the name `Import T1` and a unit."""
+    header = _BROKEN_UNIT.sub(lambda found: re.sub("[ _·.-]", "", found[0]), header)
     words = list(re.finditer(r"[^\W_]+|°[CF]", header))
     places = [(found, found[1].removeprefix("in ")) for found in _BRACKETS.finditer(header)]
     places += [

@@ -1,6 +1,7 @@
 """Small files in each format, and what the readers make of them."""
 
 import io
+import zipfile
 from datetime import UTC, datetime
 
 import polars as pl
@@ -48,6 +49,13 @@ def lines(*rows):
 
 def parquet(frame):
     frame.write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
     return file.getvalue()
 
 

@@ -89,5 +89,14 @@ def test_tables_of_sites(body):
 
 
 def test_sites_keep_their_tags_and_attributes():
-    sites = [{"site": "a", "tags": ["x", "y"], "attributes": {"rooms": 3, "code": "007"}}, {"site": "b"}]
+    sites = [
+        {"site": "a", "tags": ["x", "y"], "attributes": {"rooms": 3, "code": "007"}},
+        {"site": "b", "pool": True},
+    ]
     assert read_sites(json.dumps(sites).encode(), "application/json") == sites
+
+
+def test_a_table_of_sites_through_the_api(api):
+    api.call("POST", "/sites", content="Meter ID,Opted Out,VEN id,Tags,Postcode\n7,TRUE,12,a;b,0042")
+    expected = {"opted_out": True, "ven_id": "12", "tags": ["a", "b"], "attributes": {"Postcode": "0042"}}
+    assert api.call("GET", "/sites/7").items() >= expected.items()

@@ -10,7 +10,7 @@ import pytest
 
 from service.errors import InvalidInput, TooLarge, UnsupportedFormat
 from service.ingest.limits import MAX_BODY_BYTES, MAX_COLUMNS, MAX_DOCUMENT_BYTES, MAX_ROWS, MEBIBYTE
-from tests.ingest.files import green_button, lines, parquet, read, xlsx
+from tests.ingest.files import green_button, lines, parquet, read, xlsx, zipped
 
 HOME = {"site": "home", "unit": "kWh", "timezone": "UTC", "resolution": "PT30M"}
 
@@ -20,10 +20,7 @@ def workbook_with(**parts):
     names = {"sheet": "xl/worksheets/sheet1.xml", "texts": "xl/sharedStrings.xml"}
     sound = zipfile.ZipFile(io.BytesIO(xlsx(Data=[["timestamp", "value"]])))
     members = {name: sound.read(name) for name in sound.namelist()}
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, content in (members | {names[part]: text for part, text in parts.items()}).items():
-            archive.writestr(name, content)
-    return file.getvalue()
+    return zipped(members | {names[part]: text for part, text in parts.items()})
 
 
 def sheet(rows):
@@ -99,7 +96,11 @@ def test_stamps_lie_between_1970_and_2100(body):
         read(body, **HOME)
 
 
-@pytest.mark.parametrize("body", [b"%PDF-1.7", b"\xd0\xcf\x11\xe0", gzip.compress(gzip.compress(b"a,b"))])
+@pytest.mark.parametrize(
+    "body",
+    [b"%PDF-1.7", b"\xd0\xcf\x11\xe0", gzip.compress(gzip.compress(b"a,b")), zipped({"a": "", "b": ""})],
+    ids=["pdf", "xls", "gzip twice", "two files"],
+)
 def test_other_formats(body):
     with pytest.raises(UnsupportedFormat):
         read(body, **HOME)

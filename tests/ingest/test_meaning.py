@@ -151,7 +151,9 @@ NEM12 = ["100,NEM12,202401140000,A,B", "200,6001234567,E1,1,E1,N1,M1,WH,30,"]
 
 def test_nem12_quality_gaps_and_market_time():
     day = nem12_day("20240113", [500] * 48, "V", "20240113220000")
-    batch = read(lines(*NEM12, day, "400,1,2,S14,0,", "400,3,47,A,,", "400,48,48,N,,", "900"))
+    batch = read(
+        lines("Your meter data", "", *NEM12, day, "400,1,2,S14,0,", "400,3,47,A,,", "400,48,48,N,,", "900")
+    )
     assert listed(batch)[0] == ("6001234567", "E1", "2024-01-12 14:00", 30, 0.5)
     assert (batch.readings.estimated.sum(), batch.missing) == (2, 1)
     assert set(batch.readings.revised_at) == {NOON_SECONDS * 1000}

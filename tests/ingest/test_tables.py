@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from service.errors import InvalidInput
-from tests.ingest.files import lines, listed, parquet, read, xlsx
+from tests.ingest.files import lines, listed, parquet, read, xlsx, zipped
 
 HOME = {"site": "home", "unit": "kWh", "timezone": "UTC"}
 TWO_HOURS = [("home", "mains", "2024-01-13 00:00", 60, 1.5), ("home", "mains", "2024-01-13 01:00", 60, 2)]
@@ -17,6 +17,7 @@ MIDNIGHT, ONE = (datetime.fromisoformat(f"2024-01-13 0{hour}:00") for hour in (0
 SAME_TWO_HOURS = {
     "plain": PLAIN,
     "gzip": gzip.compress(PLAIN.encode()),
+    "zip": zipped({"readings.csv": PLAIN}),
     "bom and crlf": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),
     "tabs": PLAIN.replace(",", "\t"),
@@ -32,11 +33,17 @@ SAME_TWO_HOURS = {
     "unit in a header": "time,Usage (Wh),Cost\n2024-01-13 00:00,1500,0.4\n2024-01-13 01:00,2000,0.5",
     "unit column": "time,value,unit\n2024-01-13 00:00,1500,Wh\n2024-01-13 01:00,2,kWh",
     "row of units": "time,value\n,Wh\n2024-01-13 00:00,1500\n2024-01-13 01:00,2000",
+    "units in cells": "time,Usage\n2024-01-13 00:00,1.5 kWh\n2024-01-13 01:00,2000Wh",
+    "a unit in two words": "time,energy_kw_h\n2024-01-13 00:00,1.5\n2024-01-13 01:00,2",
+    "a drawn line": PLAIN.replace("value\n", "value\n---,---\n"),
+    "spreadsheet days": "date,time,kWh\n45304,00:00,1.5\n45304,01:00,2",
+    "json with nan": '{"start": "2024-01-13", "resolution": "PT1H", "values": [1.5, 2, NaN]}',
     "grouped thousands": "time;Wh\n2024-01-13 00:00;1.500,0\n2024-01-13 01:00;2 000",
     "date and time": "Date,Time,kWh\n13/01/2024,0:00,1.5\n13/01/2024,1:00,2",
     "date and a range": "Datum;Zeit;kWh\n13.01.2024;00:00 - 01:00;1,5\n13.01.2024;01:00 - 02:00;2",
     "times as numbers": "date,time,kWh\n20240113,0,1.5\n20240113,100,2",
     "from and to": "From,To,kWh\n2024-01-13 00:00,2024-01-13 01:00,1.5\n2024-01-13 01:00,2024-01-13 02:00,2",
+    "spreadsheet ends": "from,to,kWh\n45304,45304.0416667,1.5\n45304.0416667,45304.0833333,2",
     "inclusive ends": "DATE,START TIME,END TIME,USAGE\n2024-01-13,00:00,00:59,1.5\n2024-01-13,01:00,01:59,2",
     "only ends": "interval_end,kWh\n2024-01-13 01:00,1.5\n2024-01-13 02:00,2",
     "hours from 0": "date,hour,kWh\n2024-01-13,0,1.5\n2024-01-13,1,2",
@@ -124,6 +131,13 @@ def test_spellings_of_a_name_merge_and_other_names_stay_apart():
     ]
 
 
+def test_no_column_of_readings_is_passed_over():
+    body = "time,value,export\n2024-01-13 00:00,1,{}"
+    assert [row[1] for row in listed(read(body.format(2), resolution="PT1H", **HOME))] == ["mains", "export"]
+    with pytest.raises(InvalidInput, match="'about 2' is not a number"):
+        read(body.format("about 2"), resolution="PT1H", **HOME)
+
+
 def test_a_column_per_site():
     batch = read("time,007,MT_2\n2024-01-13T00:00Z,1,2", resolution="PT1H", unit="kWh")
     assert [(row[0], row[1], row[4]) for row in listed(batch)] == [("007", "mains", 1), ("MT_2", "mains", 2)]
@@ -158,7 +172,7 @@ def test_the_parameter_renames_an_exports_meter_but_not_a_site():
         ("date,hour,kWh\n2024-01-13,1,2", "stamp", "end"),
         (xlsx(A=[["time", "kWh"], [ONE, 1]], B=[["time", "kWh"], [ONE, 2]]), "sheet", "B"),
     ],
-    ids=lambda value: str(value)[:24],
+    ids=lambda value: value[:24] if isinstance(value, str) else "workbook",
 )
 def test_a_file_with_two_readings_asks_for_the_parameter_that_settles_it(body, parameter, answer):
     with pytest.raises(InvalidInput, match=f"{parameter}=") as refusal:
@@ -204,7 +218,7 @@ def test_a_faulty_row_is_named_or_skipped(row, cause):
         ('{"series": [{"start": "2024-01-13"}]}', "values"),
         ('{"rows": [1]}', "Row 1 is not a JSON object"),
     ],
-    ids=lambda value: repr(value)[:24],
+    ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
 )
 def test_an_unreadable_file_is_refused_with_the_cause(body, cause):
     with pytest.raises(InvalidInput, match=cause):

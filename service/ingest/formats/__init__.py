@@ -2,8 +2,8 @@
 
 import gzip
 import io
-import zlib
 from collections.abc import Callable
+from typing import IO, cast
 
 from service.errors import InvalidInput, UnsupportedFormat
 from service.ingest.formats import delimited, green_button, json_rows, nem12, parquet, workbook
@@ -13,20 +13,34 @@ from service.ingest.options import ReadOptions
 from service.ingest.tidy import Table, Tidy
 
 GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
 BOM = b"\xef\xbb\xbf"
 _FORMATS = "Send CSV, TSV, xlsx, Parquet, JSON, JSON Lines, NEM12 or Green Button XML, plain or in gzip."
 _OTHER_MEDIA = ("image/", "audio/", "video/", "application/pdf", "text/html", "application/yaml")
 
 
+def opened(raw: IO[bytes]) -> IO[bytes]:
+    """The file itself, or the one within gzip or within a zip archive, as NEM12 is delivered."""
+    start = raw.read(len(ZIP))
+    raw.seek(0)
+    if start.startswith(GZIP):
+        return cast(IO[bytes], gzip.open(raw))
+    if start == ZIP and len((archive := workbook.archive_of(raw)).namelist()) == 1:
+        return archive.open(archive.namelist()[0])
+    raw.seek(0)
+    return raw
+
+
 def _unpacked(body: bytes) -> bytes:
     unpacked = io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as packed:
-            while block := packed.read(MEBIBYTE):
-                require_at_most(unpacked.tell() + len(block), MAX_BODY_BYTES, "bytes once unpacked")
-                unpacked.write(block)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInput(f"The gzip data is damaged or cut short: {error}.") from error
+        if (packed := opened(raw := io.BytesIO(body))) is raw:
+            return body
+        while block := packed.read(MEBIBYTE):
+            require_at_most(unpacked.tell() + len(block), MAX_BODY_BYTES, "bytes once unpacked")
+            unpacked.write(block)
+    except workbook.DAMAGE as error:
+        raise InvalidInput(f"The packed data is damaged or cut short: {str(error)[:200]}.") from error
     return unpacked.getvalue()
 
 
@@ -34,7 +48,7 @@ def format_of(head: bytes, content_type: str = "") -> str:
     start = head[:4096].removeprefix(BOM).lstrip()
     if head.startswith(b"PAR1") or ("parquet" in content_type and b"\0" in start):
         return "parquet"
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(ZIP):
         return "xlsx"
     if head.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", GZIP)) or content_type.startswith(_OTHER_MEDIA):
         raise UnsupportedFormat(f"This kind of file cannot be read. {_FORMATS}")
@@ -50,9 +64,7 @@ def read_file(
 ) -> Table | Tidy:
     """A table, or for formats that fix the meaning of their fields, a tidy one. `weigh` tells a header."""
     require_at_most(len(body), MAX_BODY_BYTES, "bytes")
-    if body.startswith(GZIP):
-        body = _unpacked(body)
-    body = body.removeprefix(BOM)
+    body = _unpacked(body).removeprefix(BOM)
     if not body or body.isspace():
         raise InvalidInput(f"The upload is empty. {_FORMATS}")
     match format_of(body, content_type.lower()):
@@ -65,6 +77,6 @@ def read_file(
         case "json":
             return json_rows.read(body, options)
         case "nem12":
-            return nem12.read(body)
+            return nem12.read(body, options.decimal)
         case _:
             return delimited.read(body, weigh)

@@ -1,5 +1,6 @@
 """JSON and JSON Lines: rows of a table, or series that each hold a channel's consecutive values."""
 
+import re
 from itertools import chain, repeat
 from typing import Any
 
@@ -28,6 +29,7 @@ _SERIES_FIELDS = {
     key_of(name): name
     for name in ("site", "channel", "resolution", "unit", "quality", "revised_at", "measure")
 } | {"start": "timestamp", "appliance": "channel"}
+_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|\bNaN\b')
 _SHAPE = (
     'Send {"series": [{"site", "channel", "start", "resolution", "unit", "values"}]} or {"rows": [{...}]}.'
 )
@@ -64,6 +66,9 @@ def _document(body: bytes) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
+        # Python and pandas write a gap as NaN, which is not JSON.
+        if b"NaN" in body and (mended := _NAN.sub(lambda found: found[1] or b"null", body)) != body:
+            return _document(mended)
         if not is_json_lines(body.replace(b"\r", b"\n")):
             raise InvalidInput(f"The JSON cannot be read: {error}.") from error
     items = []
@@ -107,8 +112,8 @@ def _cells(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pl.Series(values, dtype=pl.String)
-    if kinds == {int}:
-        return pl.Series(values, dtype=pl.Int128)
+    if kinds in ({int}, {bool}):
+        return pl.Series(values, dtype=pl.Int128 if int in kinds else pl.Boolean)
     if kinds <= {int, float}:
         return pl.Series(values, dtype=pl.Float64)
     return pl.Series(list(map(_text, values)), dtype=pl.String)

@@ -14,17 +14,20 @@ from service.errors import InvalidInput
 from service.ingest.formats.delimited import NOT_UTF8, with_line_feeds
 from service.ingest.limits import MAX_CELLS, MAX_ROWS, require_at_most
 from service.ingest.numbers import parse_numbers
+from service.ingest.options import DecimalMark
 from service.ingest.tidy import Column, Tidy
 
 MARKET_OFFSET = 10 * HOUR
-_START = re.compile(rb'"?(?:100"?([,;\t]) ?"?NEM1[23]|200"?([,;\t])[^\r\n]*[\r\n]+"?300"?\2)', re.IGNORECASE)
+_START = re.compile(
+    rb'(?m)(?:^|\r)"?(?:100"?([,;\t]) ?"?NEM1[23]|200"?([,;\t])[^\r\n]*[\r\n]+"?300"?\2)', re.IGNORECASE
+)
 # Estimates, substitutes and final substitutes were not measured. N is a gap.
 _METHODS = {"A": 0, "E": 1, "S": 1, "F": 1, "N": 2, "V": 3}
 _GAP, _VARIES = 2, 3
 
 
 def starts_file(head: bytes) -> bool:
-    return bool(_START.match(head))
+    return bool(_START.search(head))
 
 
 def last_stream_record(text: bytes) -> bytes | None:
@@ -52,6 +55,12 @@ def _require(records: pl.DataFrame, sound: pl.Expr, cause: str) -> None:
 
 
 def _records(body: bytes, first_row: int) -> tuple[pl.DataFrame, str]:
+    if (
+        first_row == 1
+        and (titles := _START.search(body[:4096]))
+        and not re.search(rb"(?m)^.?[23]00", body[: titles.start()])
+    ):
+        body, first_row = body[titles.start() :], first_row + body.count(b"\n", 0, titles.start())
     separator = max((b",", b";", b"\t"), key=body.lstrip()[:6].count)
     require_at_most(body.count(b"\n"), MAX_ROWS, "rows")
     require_at_most(body.count(separator), MAX_CELLS // 4, "cells")
@@ -69,7 +78,7 @@ def _records(body: bytes, first_row: int) -> tuple[pl.DataFrame, str]:
     return records, separator.decode()
 
 
-def read(body: bytes, first_row: int = 1) -> Tidy:
+def read(body: bytes, decimal: DecimalMark | None, first_row: int = 1) -> Tidy:
     records, separator = _records(body, first_row)
     kind = pl.col("kind")
     _require(records, kind != "250", "NEM13 holds reads months apart; send the NEM12 interval file")
@@ -108,7 +117,7 @@ def read(body: bytes, first_row: int = 1) -> Tidy:
     day = np.repeat(np.arange(days.height), counts)
     firsts = np.cumsum(counts) - counts
     cells = days.select(pl.col("fields").list.slice(2, count)).to_series().explode().head(len(day))
-    values, unreadable, _ = parse_numbers(cells, None, separator)
+    values, unreadable, _ = parse_numbers(cells, decimal, separator)
     method = days["method"].to_numpy()[day]
     events = records.filter(kind == "400").join(days.select("day", "count"), on="day", how="left")
     events = events.with_columns(

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable
+from typing import IO
 
 import fastexcel
 import numpy as np
@@ -23,18 +24,27 @@ from service.ingest.limits import (
 from service.ingest.tidy import Table
 
 _SHORT_TEXT = 100  # bytes
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+
+
+def archive_of(raw: IO[bytes]) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(raw)
+    require_at_most(len(archive.namelist()), MAX_WORKBOOK_PARTS, "files in one archive")
+    # The library unpacks the other methods in steps of any size.
+    if {member.compress_type for member in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise UnsupportedFormat("The zip archive uses a method other than Deflate.")
+    return archive
 
 
 def _require_fits(body: bytes) -> None:
     """The reader fills the rectangle up to a sheet's farthest cell, and copies shared text into each use."""
-    with zipfile.ZipFile(io.BytesIO(body)) as archive:
+    with archive_of(io.BytesIO(body)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
-            raise UnsupportedFormat("This zip archive is not an xlsx workbook. Send the files that it holds.")
+            raise UnsupportedFormat("This zip archive holds several files. Send them one at a time.")
         unpacked = sum(member.file_size for member in archive.infolist())
         require_at_most(unpacked, MAX_DOCUMENT_BYTES, "bytes once unpacked")
-        require_at_most(len(archive.namelist()), MAX_WORKBOOK_PARTS, "parts in a workbook")
-        parts = pl.Series([archive.read(member).decode(errors="replace") for member in archive.infolist()])
+        contents = (archive.open(member).read(member.file_size) for member in archive.infolist())
+        parts = pl.Series([content.decode(errors="replace") for content in contents])
     sheets = parts.filter(parts.str.contains("sheetData", literal=True))
     require_at_most(sum(map(_rectangle, sheets)), MAX_SHEET_CELLS, "cells in its sheets")
     texts = _found(parts, r"(?s)<(\w+:)?si\b(/>|.*?</(\w+:)?si>)").str.len_bytes()
@@ -65,7 +75,7 @@ def read(body: bytes, sheet: str | None, weigh: Callable[[str], int]) -> Table:
         _require_fits(body)
         return _table(fastexcel.read_excel(body), sheet, weigh)
     except (
-        *_DAMAGE,
+        *DAMAGE,
         fastexcel.FastExcelError,
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
