@@ -1,6 +1,6 @@
 """Answers for many sites at once: the nightly export, and batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
@@ -27,6 +27,7 @@ from service.profiles.given import GivenSource
 from service.profiles.kind import AnyKind, Scope, Subject
 from service.profiles.window import Bound
 from service.store import models, sites
+from service.store.answers import StoredAnswer
 from service.store.channels import Feed
 from service.store.database import to_json
 from service.store.sites import Selection
@@ -78,7 +79,12 @@ def _cursor_key(row: Row) -> str:
 
 
 def _assignments(
-    caller: Caller, answerer: Answerer, which: Selection, since: int | None, after: str | None, at_once: int
+    caller: Caller,
+    answerer: Answerer,
+    which: Selection,
+    wanted: Callable[[StoredAnswer], bool],
+    after: str | None,
+    at_once: int,
 ) -> Iterator[list[Row]]:
     """Rows in the order of site and appliance, in pieces. Outdated answers are refreshed on the way."""
     kind, source = answerer.kind, answerer.source
@@ -103,7 +109,7 @@ def _assignments(
             _row(kind, one.subject.site.name, one.answer.appliance, one.answer.body, one.answer.refused)
             | {"changed_at": one.answer.changed_at}
             for one in current
-            if since is None or instant(one.answer.changed_at) >= since
+            if wanted(one.answer)
         ]
         if len(following) < at_once:
             return
@@ -139,9 +145,14 @@ def export_assignments(
     changed_since: Annotated[
         Bound | None, Query(description="Only rows that differ from before then.")
     ] = None,
+    assigned: Annotated[
+        Label | None, Query(description="Only the members of this group, shape, class or level.")
+    ] = None,
 ) -> Response:
     """A row for each site, or appliance. JSON comes in pages; CSV and Parquet hold all rows."""
     chosen = kind_named(kind)
+    if assigned and not chosen.assignment:
+        raise InvalidInput(f"A {chosen.name} model assigns no group, shape, class or level.")
     with caller.database.read() as connection:
         scopes = [tag or "", ""] if chosen.scope == Scope.FLEET else None
         active = models.find(connection, caller.tenant_id, kind=kind, active=True, scopes=scopes, limit=2)
@@ -152,11 +163,17 @@ def export_assignments(
     )
     which = Selection(tag=tag, may_be=chosen.site_kind, appliance_type=appliance_type)
     since = instant(changed_since) if changed_since else None
+
+    def wanted(answer: StoredAnswer) -> bool:
+        return assigned in (None, answer.assignment) and (
+            since is None or instant(answer.changed_at) >= since
+        )
+
     if table_type:
-        pieces = _assignments(caller, answerer, which, since, None, SITES_AT_ONCE)
+        pieces = _assignments(caller, answerer, which, wanted, None, SITES_AT_ONCE)
         return table_response((_frame(chosen, rows) for rows in pieces), table_type, kind)
-    at_once = SITES_AT_ONCE if since else paging.fetch
-    return _page(_assignments(caller, answerer, which, since, paging.after, at_once), paging)
+    at_once = SITES_AT_ONCE if since or assigned else paging.fetch
+    return _page(_assignments(caller, answerer, which, wanted, paging.after, at_once), paging)
 
 
 def _page(pieces: Iterator[list[Row]], paging: Paging) -> Response:
