@@ -10,6 +10,7 @@ from service import __version__
 from service.api import monitoring, problems, routes
 from service.api.middleware import Gate
 from service.api.rate_limit import RateLimit
+from service.console import files as console
 from service.jobs.runtime import Runtime
 
 DESCRIPTION = "Meter and appliance readings in; household groups, usage classes and occupancy out."
@@ -29,6 +30,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(Gate)
     app.add_middleware(monitoring.Observer)
     problems.install(app)
+    console.install(app)
     for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
         app.include_router(
             importlib.import_module(module.name).router, prefix="/v1", responses=problems.RESPONSES

@@ -1,0 +1,1 @@
+"""The web console: static pages that show what the API answers."""

@@ -1,0 +1,63 @@
+// The shell: signing in, and choosing the page that the address names.
+
+import { fleetPage } from "./pages/fleet.js";
+import { householdsPage } from "./pages/households.js";
+import { modelPage } from "./pages/model.js";
+import { modelsPage } from "./pages/models.js";
+import { eventPage } from "./pages/event.js";
+import { responsePage } from "./pages/response.js";
+import { sitePage } from "./pages/site.js";
+import { uploadPage } from "./pages/upload.js";
+import { here, link } from "./parts/address.js";
+import { abandonReads, isSignedIn, signIn, signOut } from "./parts/api.js";
+import { el, empty, fill, heading, loading } from "./parts/dom.js";
+import { field, form } from "./parts/forms.js";
+
+// By the address's first part: the page, and the section of the menu that it belongs to.
+const PAGES = new Map([
+  ["fleet", [fleetPage, "fleet"]],
+  ["sites", [sitePage, "fleet"]],
+  ["households", [householdsPage, "households"]],
+  ["models", [modelsPage, "models"]],
+  ["model", [modelPage, "models"]],
+  ["response", [responsePage, "response"]],
+  ["events", [eventPage, "response"]],
+  ["upload", [uploadPage, "upload"]],
+]);
+
+function signInPage() {
+  const key = field("key", "API key", { type: "password", required: true, autocomplete: "off" });
+  return el(
+    "section.card.sign-in",
+    heading("Sign in", "You will see what your key's tenant and scopes allow."),
+    form([key], "Sign in", (values) => signIn(values.key)),
+    el("p.note", "An operator makes a key with ", el("code", "loadlens keys create"), "."),
+  );
+}
+
+const unknownPage = () => [heading("No such page"), empty("Check the address.", link("/fleet", "Open the fleet"))];
+
+async function show() {
+  abandonReads();
+  const [main, menu] = ["main", "header nav"].map((selector) => document.querySelector(selector));
+  const [name = "fleet", ...parts] = here().parts;
+  const [page, section] = isSignedIn() ? (PAGES.get(name) ?? [unknownPage]) : [signInPage];
+  menu.hidden = !isSignedIn();
+  for (const item of menu.children) item.ariaCurrent = item.hash === `#/${section}` ? "page" : null;
+
+  const focused = main.contains(document.activeElement) && document.activeElement.name;
+  const content = loading(() => page(here().query, ...parts));
+  fill(main, content);
+  await content.loaded;
+  const title = content.querySelector("h1");
+  if (!content.isConnected || !title) return;
+  document.title = `${title.textContent} · Loadlens`;
+  // Someone who filters by keyboard stays in their field.
+  const named = [...content.querySelectorAll("[name]")].find((one) => [focused, "key"].includes(one.name));
+  (named ?? title).focus();
+}
+
+addEventListener("hashchange", show);
+addEventListener("keychange", show);
+document.querySelector("#sign-out").addEventListener("click", signOut);
+show();

@@ -1,0 +1,112 @@
+// One version of a model: its report, what moved since another version, and the way back to that one.
+
+import { link, path, withQuery } from "../parts/address.js";
+import { getModel, send, versions } from "../parts/api.js";
+import { dayChart, dayLine, fromZero, line } from "../parts/charts.js";
+import { cluster, clusterName, colourOf } from "../parts/colours.js";
+import { badge, card, cautions, columns, details, el, heading, listing, loading, table } from "../parts/dom.js";
+import { OWN_ZONE, localTime, percent, shown } from "../parts/format.js";
+import { action } from "../parts/forms.js";
+import { applianceGroupsReport, statusReport, usageReport } from "../reports/appliances.js";
+import { comfortReport, forecastReport, groupsReport, shapesReport } from "../reports/households.js";
+import { countsReport, levelsReport } from "../reports/offices.js";
+import { scopeOf } from "./models.js";
+
+const VERSIONS_SHOWN = 20;
+// A kind that is not named here still gets its versions, its settings and its report as JSON.
+const REPORTS = {
+  "load-shapes": shapesReport,
+  "household-groups": groupsReport,
+  "comfort-groups": comfortReport,
+  "day-ahead": forecastReport,
+  "usage-classes": usageReport,
+  "appliance-groups": applianceGroupsReport,
+  "status-monitor": statusReport,
+  "occupancy-levels": levelsReport,
+  "occupancy-counts": countsReport,
+};
+
+export async function modelPage({ against }, id) {
+  const model = await getModel(id);
+  const { kind, report } = model;
+  const note = `For ${scopeOf(model)} · trained ${localTime(model.created_at)} (${OWN_ZONE})`;
+  return [
+    heading(`${kind}, version ${model.version}`, note, link(withQuery("/models", { kind }), "Train again")),
+    cautions(report.warnings),
+    against && card("Compared with another version", null, async () => comparison(model, await getModel(against))),
+    REPORTS[kind]?.(report),
+    columns(
+      card("Versions", null, versionsTable(model)),
+      report.changes && card("What moved", "Since the version that it was trained from.", changes(report)),
+    ),
+    card("Settings", null, [listing(model.settings), details("The whole report as JSON", el("pre", JSON.stringify(report)))]),
+  ];
+}
+
+function versionsTable(model) {
+  const place = loading(async () => {
+    const all = await versions(model.kind, model);
+    const active = all.find((one) => one.active);
+    const activate = ({ id, version }) =>
+      action(version < active?.version ? "Roll back" : "Activate", () => send("POST", path`/models/${id}/activate`).then(place.reload), {
+        question: `Version ${version} will answer every call for ${scopeOf(model)} from now on.`,
+      });
+    return table(all.filter((one, at) => at < VERSIONS_SHOWN || one.active || one.id === model.id), {
+      Version: (one) => (one.id === model.id ? el("strong", `${one.version}, this one`) : link(path`/model/${one.id}`, `Version ${one.version}`)),
+      Trained: (one) => localTime(one.created_at),
+      Score: (one) => percent(one.score),
+      Compare: (one) => (one.id === model.id ? null : link(withQuery(path`/model/${model.id}`, { against: one.id }), "Compare")),
+      State: (one) => (one.active ? badge("active", "good") : activate(one)),
+    });
+  });
+  return place;
+}
+
+/** A report's clusters by id, whatever its kind calls them. */
+function clustersOf(report) {
+  const own = report.shapes ?? report.groups ?? report.day_types ?? report.classes ?? [];
+  return new Map(own.map((one) => [one.shape ?? one.group ?? one.id ?? one.usage_class, one]));
+}
+
+function changes(report) {
+  const { kept, new: added, retired } = report.changes;
+  const rows = [
+    ...kept.map((one) => ({ ...one, change: badge("kept") })),
+    ...added.map((id) => ({ id, change: badge("new", "active") })),
+    ...retired.map((id) => ({ id, change: badge("retired", "warn") })),
+  ];
+  const clusters = clustersOf(report);
+  return table(rows, {
+    Cluster: ({ id }) => cluster(id, clusters.get(id)?.label ?? "no longer there"),
+    Change: (row) => row.change,
+    "Centre moved by": (row) => row.moved,
+  });
+}
+
+function comparison(model, other) {
+  const [ours, theirs] = [model, other].map(({ report }) => clustersOf(report));
+  const sides = (value) => ({
+    [`Version ${other.version}`]: (row) => value(row, other, theirs),
+    [`Version ${model.version}`]: (row) => value(row, model, ours),
+  });
+  const differing = Object.keys(model.settings).filter((name) => shown(model.settings[name]) !== shown(other.settings[name]));
+  const ids = [...new Set([...ours.keys(), ...theirs.keys()])];
+  const size = (id, _, clusters) => (clusters.has(id) ? (percent(clusters.get(id).share) ?? "there") : null);
+  const name = (id) => cluster(id, (ours.get(id) ?? theirs.get(id)).label ?? "use");
+  const centres = ({ version, report }, clusters, dash) =>
+    [...clusters]
+      .filter(([, one]) => Array.isArray(one.centre))
+      .map(([id, { centre, label }]) => {
+        const look = [`${clusterName(id, label)}, version ${version}`, colourOf(id), { dash }];
+        return report.hours ? line(report.hours, centre, ...look) : dayLine(centre, ...look);
+      });
+  const lines = [...centres(other, theirs, "dot"), ...centres(model, ours, "solid")];
+  const unit = model.report.hours ? "Load in the hour (the meter's unit)" : "Load as a multiple of the mean";
+  return [
+    lines.length > 0 && [el("p.note", `Dotted lines are version ${other.version}.`), dayChart(lines, fromZero(unit), { showlegend: false })],
+    ids.length > 0 && table(ids, { Cluster: name, ...sides(size) }),
+    differing.length
+      ? table(differing, { Setting: String, ...sides((setting, { settings }) => settings[setting]) })
+      : el("p.note", "Both versions have the same settings."),
+  ];
+}

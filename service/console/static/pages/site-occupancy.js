@@ -1,0 +1,54 @@
+// An office: how full it was on each day, and how many people it held in each hour.
+
+import { get } from "../parts/api.js";
+import { calendar } from "../parts/calendar.js";
+import { band, chart, fromZero, line, timeAxis } from "../parts/charts.js";
+import { ORANGE, colourOf } from "../parts/colours.js";
+import { card, el, figures, swatch, trust } from "../parts/dom.js";
+import { addDays, localStarts } from "../parts/format.js";
+import { filters, windowFields } from "../parts/forms.js";
+import { lastYear } from "./site-household.js";
+
+const MARKS = { zero: "0", medium: "M", high: "H" };
+const COUNT_DAYS = 21;
+
+export function occupancyView(site, query) {
+  const period = lastYear(site, query);
+  const counter = site.channels.find(({ channel }) => channel.toLowerCase() === "occupants");
+  // By default, the last weeks for which there is a count to compare with.
+  const { end } = counter ? lastYear({ ...site, channels: [counter] }, query) : period;
+  const counting = { start: query.start ?? addDays(end, -COUNT_DAYS), end };
+  return [
+    filters(windowFields(query)),
+    card("Occupancy level of each day", "From consumption alone.", async () =>
+      levelCalendar(await get(`${site.route}/occupancy-level`, period)),
+    ),
+    card("Occupants", counter && "The model may have learned from these counts. Its report has the errors on held-out days.", async () => {
+      const [estimate, count] = await Promise.all([
+        get(`${site.route}/occupancy-count`, counting),
+        counter && get(`${site.route}/readings`, { ...counting, channel: counter.channel, resolution: "PT1H" }),
+      ]);
+      return countChart(estimate, count, site.timezone);
+    }),
+  ];
+}
+
+function levelCalendar(answer) {
+  const square = ({ date, level, reason, holiday }) => {
+    const title = [level ?? reason, holiday].filter(Boolean).join(", ");
+    return { date, title, colour: level && colourOf(level), mark: MARKS[level] };
+  };
+  const legend = Object.entries(MARKS).map(([level, mark]) => swatch(colourOf(level), `${mark} · ${level}`));
+  return [el("div.row", legend), calendar(answer.days.map(square)), trust(answer)];
+}
+
+function countChart(estimate, count, zone) {
+  const x = localStarts(estimate, estimate.values.length, zone);
+  const traces = [band(x, estimate.p10, estimate.p90, "10–90% band"), line(x, estimate.values, "Estimated")];
+  if (count) traces.push(line(localStarts(count, count.values.length, zone), count.values, "Counted", ORANGE, { width: 1.2 }));
+  return [
+    figures({ "Person-hours": estimate.person_hours, "kWh per person-hour": estimate.kwh_per_person_hour, Estimator: estimate.estimator }),
+    chart(traces, timeAxis(zone), fromZero("Persons, mean of the hour"), { height: 320 }),
+    trust(estimate),
+  ];
+}

@@ -1,0 +1,93 @@
+// Calls to /v1. The key lives in this tab's session storage and travels in a header. There is no cookie,
+// so a request that another site makes carries no authority.
+
+import { path, withQuery } from "./address.js";
+
+const KEY = "loadlens-key";
+let reads = new AbortController();
+
+/** An RFC 9457 problem, with all of its members. */
+export class Problem extends Error {
+  constructor(members) {
+    super(members.detail);
+    Object.assign(this, members);
+  }
+}
+
+async function request(method, route, { query, key = sessionStorage.getItem(KEY), headers, body }) {
+  const signal = method === "GET" ? reads.signal : null;
+  const options = { method, body, signal, headers: { Authorization: `Bearer ${key}`, ...headers } };
+  const response = await fetch(withQuery(`v1${route}`, query), options).catch((error) => {
+    throw signal?.aborted ? error : new Problem({ code: "unavailable", detail: "The service did not answer." });
+  });
+  if (response.ok) return response;
+  if (response.status === 401 && key === sessionStorage.getItem(KEY)) signOut();
+  const fromProxy = { code: "unavailable", detail: `The service answered ${response.status}.` };
+  throw new Problem(await response.json().catch(() => fromProxy));
+}
+
+export const get = async (route, query) => (await request("GET", route, { query })).json();
+
+/** `content` is a file, or a value to send as JSON. */
+export async function send(method, route, content, query) {
+  const isFile = content instanceof Blob;
+  const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
+  return (await request(method, route, { query, headers, body: isFile ? content : JSON.stringify(content) })).json();
+}
+
+/** Every item of a list that the API keeps short, such as one site's channels. */
+export async function getAll(route, query) {
+  const items = [];
+  let cursor;
+  do {
+    const page = await get(route, { ...query, cursor, limit: 1000 });
+    items.push(...page.items);
+    cursor = page.next_cursor;
+  } while (cursor);
+  return items;
+}
+
+/** Save the API's own CSV, in which text that looks like a formula is already made harmless. */
+export async function download(route, query, name) {
+  const response = await request("GET", route, { query, headers: { Accept: "text/csv" } });
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: `${name}.csv` }).click();
+  URL.revokeObjectURL(href);
+}
+
+export const getModel = (id) => get(path`/models/${id}`);
+
+/** The versions of a kind for one site, appliance type or tag, or else for the whole fleet. Newest first. */
+export async function versions(kind, { site, tag, appliance_type }, filter) {
+  const { items } = await get("/models", { kind, site, tag, appliance_type, limit: 1000, ...filter });
+  return items.filter((model) => model.tag === (tag ?? null) || site || appliance_type);
+}
+
+export async function activeModel(kind, scope) {
+  const [active] = await versions(kind, scope, { active: true });
+  if (active) return getModel(active.id);
+  throw new Problem({ code: "no-model", detail: `No ${kind} model is active.` });
+}
+
+/** Stop the reads of a page that has been left. Writes run to their end. */
+export function abandonReads() {
+  reads.abort();
+  reads = new AbortController();
+}
+
+export const isSignedIn = () => sessionStorage.getItem(KEY) !== null;
+
+export async function signIn(key) {
+  if (!/^[ -~]+$/.test(key)) throw new Problem({ detail: "A key holds only plain letters, digits and signs." });
+  await request("GET", "/kinds", { key }).catch((problem) => {
+    if (problem.status !== 403) throw problem;
+    location.hash = "/upload"; // all that a key without other scopes can do
+  });
+  sessionStorage.setItem(KEY, key);
+  dispatchEvent(new Event("keychange"));
+}
+
+export function signOut() {
+  sessionStorage.removeItem(KEY);
+  dispatchEvent(new Event("keychange"));
+}

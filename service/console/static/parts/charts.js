@@ -1,0 +1,116 @@
+// Charts, drawn by Plotly. Every axis takes a title, which names its unit.
+
+import { BLUE, INK, faint } from "./colours.js";
+import { elWith } from "./dom.js";
+
+const CONFIG = { displayModeBar: false, showTips: false };
+const AXIS = { automargin: true, gridcolor: "#e9eef3", linecolor: "#c9d3dd", zeroline: false };
+const HOURS = { range: [0, 24], tickvals: [0, 6, 12, 18, 24], ticktext: ["00", "06", "12", "18", "24"] };
+
+export const BLUES = [[0, "#f4f8fc"], [0.5, "#6ba7d8"], [1, "#0f3c69"]];
+
+/** Plotly reads tags in text. Ours are in `hovertemplate` alone, and all other text is to stay text. */
+function inert(value, name) {
+  if (typeof value === "string" && name !== "hovertemplate") {
+    return value.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  }
+  if (Array.isArray(value)) return value.map(inert);
+  if (!value || typeof value !== "object") return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, inert(member, key)]));
+}
+
+// A chart can be drawn only once it has a width, and must be drawn again when that changes.
+customElements.define(
+  "plotly-chart",
+  class extends HTMLElement {
+    #watcher = new ResizeObserver(() => this.#draw());
+
+    connectedCallback() {
+      this.ariaBusy = "true";
+      this.#watcher.observe(this);
+    }
+
+    disconnectedCallback() {
+      this.#watcher.disconnect();
+      Plotly.purge(this);
+    }
+
+    async #draw() {
+      const [start, width] = [performance.now(), this.clientWidth];
+      const drawn = this.data
+        ? Plotly.relayout(this, { width })
+        : Plotly.newPlot(this, this.figure.traces, { ...this.figure.layout, width }, CONFIG);
+      await drawn;
+      this.removeAllListeners?.("plotly_click");
+      if (this.pick) this.on?.("plotly_click", ({ points }) => this.pick(points[0]));
+      performance.measure("draw", { start });
+      this.ariaBusy = null;
+    }
+  },
+);
+
+const axis = ([title, options]) => ({ ...AXIS, title: { text: title, standoff: 8, font: { size: 12 } }, ...options });
+
+/** `x` and `y` are each a title, or a title and Plotly's options. `pick` is given a point that is clicked. */
+export function chart(traces, x, y, { height = 280, pick, ...layout } = {}) {
+  const [across, up] = [[x].flat(), [y].flat()];
+  const label = `Chart of ${up[0] || "each item"} against ${across[0]}`;
+  const style = { height: `${height}px` };
+  const look = {
+    height,
+    xaxis: axis(across),
+    yaxis: axis(up),
+    margin: { l: 8, r: 12, t: 8, b: 8 },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    hoverlabel: { namelength: -1 },
+    showlegend: traces.filter((trace) => trace.name && trace.showlegend !== false).length > 1,
+  };
+  const figure = inert({ traces, layout: { ...look, ...layout } });
+  return Object.assign(elWith("plotly-chart", { role: "img", "aria-label": label, style }), { figure, pick });
+}
+
+export const fromZero = (title, options) => [title, { rangemode: "tozero", ...options }];
+export const shareAxis = (title, options) => fromZero(title, { tickformat: ".0%", ...options });
+export const named = (title, options) => [title, { type: "category", showgrid: false, ...options }];
+export const timeAxis = (zone, options) => [`Local time (${zone})`, { type: "date", ...options }];
+
+export const line = (x, y, name, color = BLUE, look = {}) => ({ x, y, name, mode: "lines", line: { color, width: 2, ...look } });
+export const dotted = (...args) => ({ ...line(...args), mode: "lines+markers" });
+
+/** The area between two series. It is drawn in pieces, so that a gap stays empty. */
+export function band(x, low, high, name, colour = BLUE) {
+  const outline = { x: [], y: [] };
+  let run = [];
+  for (let at = 0; at <= x.length; at++) {
+    if ((low[at] ?? null) !== null) run.push(at);
+    else if (run.length) {
+      outline.x.push(...run.map((one) => x[one]), ...run.toReversed().map((one) => x[one]), null);
+      outline.y.push(...run.map((one) => high[one]), ...run.toReversed().map((one) => low[one]), null);
+      run = [];
+    }
+  }
+  return { ...outline, name, mode: "none", fill: "toself", fillcolor: faint(colour), hoverinfo: "skip" };
+}
+
+/** The middle of each of a day's equal intervals, in hours. */
+export const hoursOf = (day) => day.map((_, slot) => (24 * (slot + 0.5)) / day.length);
+export const dayLine = (day, ...rest) => line(hoursOf(day), day, ...rest);
+export const dayChart = (traces, y, layout) => chart(traces, ["Hour of the local day", HOURS], y, layout);
+
+/** A bar for each name, from top to bottom. */
+export function bars(names, values, x, colours = BLUE) {
+  const trace = { type: "bar", orientation: "h", x: values, y: names, marker: { color: colours } };
+  const y = named("", { autorange: "reversed", dtick: 1, ticklabelstandoff: 6 });
+  return chart([trace], x, y, { height: 60 + 28 * names.length, bargap: 0.35 });
+}
+
+/** z[row][column], coloured by a scale that is titled `unit`. */
+export function heat(x, y, z, unit, options) {
+  const colorbar = { title: { text: unit, side: "right" }, thickness: 10, outlinewidth: 0 };
+  const hovertemplate = "%{x}, %{y}: %{z:.3~r}<extra></extra>";
+  return { type: "heatmap", x, y, z, colorscale: "Viridis", colorbar, hoverongaps: false, hovertemplate, ...options };
+}
+
+/** A dotted line across a chart, at `x`, for its `shapes`. */
+export const marker = (x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { dash: "dot", width: 1.5 } });

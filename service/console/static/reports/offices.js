@@ -1,0 +1,51 @@
+// The reports of the two occupancy kinds.
+
+import { bars, chart, dotted, fromZero, line, marker } from "../parts/charts.js";
+import { BLUE, GREY, ORANGE, clusterName, colourOf } from "../parts/colours.js";
+import { card, columns, figures, table } from "../parts/dom.js";
+import { percent, words } from "../parts/format.js";
+import { correlations, elbow } from "./plots.js";
+
+export function levelsReport(report) {
+  const types = report.day_types.map(({ id, label, centre }) => line(report.hours, centre, clusterName(id, label), colourOf(id)));
+  const unit = `${report.basis === "water" ? "m³" : "kWh"} per hour`;
+  const tally = table(Object.entries(report.levels_by_calendar), {
+    "Kind of day": ([kind]) => words(kind),
+    ...Object.fromEntries(Object.keys(report.levels).map((level) => [words(level), ([, days]) => days[level]])),
+  });
+  return [
+    figures({ Days: report.days, "Day types": report.clusters, From: report.basis }),
+    columns(
+      card("Day types", null, chart(types, "Hour of the local day", fromZero(unit), { height: 320 })),
+      elbow(report.elbow.clusters, report.elbow.inertia, report.clusters),
+    ),
+    card("Levels against the calendar", "Counts of days. The calendar never sets a level.", tally),
+  ];
+}
+
+export function countsReport({ validation, candidates, chosen, days, sufficiency, predictor_sets, correlations: related }) {
+  const errors = (rows, name, colours) => bars(rows.map(name), rows.map((row) => row.rmse), "RMSE (persons)", colours);
+  const byHour = (name, title, colour) =>
+    dotted(validation.by_hour.map((one) => one.hour), validation.by_hour.map((one) => one[name]), title, colour);
+  const learning = ({ training_days, relative_rmse, days_needed }) =>
+    chart([dotted(training_days, relative_rmse)], "Counted days in training", fromZero("RMSE (× that with all days)"), {
+      shapes: days_needed ? [marker(days_needed)] : [],
+    });
+  return [
+    figures({
+      Estimator: chosen,
+      "Counted days": days,
+      "Held-out RMSE (persons)": validation.rmse,
+      "Variance explained": percent(validation.explained_variance),
+      "Inside the 80% band": percent(validation.band_coverage),
+      "Days of counting needed": sufficiency?.days_needed,
+    }),
+    columns(
+      card("Backtest by hour", "On held-out days.", chart([byHour("rmse", "RMSE", BLUE), byHour("mbe", "Bias", ORANGE)], "Hour of the local day", "Persons")),
+      sufficiency && card("Learning curve", "A dotted line marks where more counting stops helping.", learning(sufficiency)),
+      card("Estimators", null, errors(candidates, (one) => words(one.candidate), candidates.map((one) => (one.candidate === chosen ? BLUE : GREY)))),
+      predictor_sets && card("Meters as predictors", null, errors(predictor_sets, (one) => one.predictors.join(", "))),
+      card("Correlations in working hours", null, correlations(related.names, related.matrix)),
+    ),
+  ];
+}
