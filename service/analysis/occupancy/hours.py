@@ -9,6 +9,7 @@ from service.analysis.days import Days, DayState
 
 LONGEST_CLOSURE = 21  # days; a meter that shows nothing for longer has stopped reporting
 AT_REST = 0.02  # a meter rests if a usual day has an hour below this share of its peak
+TRICKLE = 0.25  # on a day with an outage, less than this share of the base load is part of it
 HOURS = np.arange(24)
 
 
@@ -31,19 +32,32 @@ class WorkingHours:
         return self.mask & (first <= HOURS) & (first + 8 > HOURS)
 
 
-def measured_hours(days: Days) -> Floats:
+def usual_base(days: Days) -> float:
+    """The lowest hour of a usual day at the batch's one site. It is 0 for a meter that rests at night."""
+    values = days.values[0][days.state[0] != DayState.INACTIVE]
+    peaks, troughs = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
+    live = peaks > 0
+    if not live.any() or np.median((troughs - AT_REST * peaks)[live]) <= 0:
+        return 0
+    return float(np.median(troughs[live]))
+
+
+def measured_hours(days: Days, base: float | None = None) -> Floats:
     """[day, hour] of the batch's one site, with NaN wherever a value says nothing about people.
 
-    Zeros are an outage at a meter that never rests. At one that does, such as water or a head count, they
-    are an empty office, unless they go on for weeks.
+    Zeros are an outage at a meter that has a `usual_base`. At one that rests, such as water or a head count,
+    they are an empty office, unless they go on for weeks.
     """
     values, state = days.values[0].astype(np.float64), days.state[0]
     values[(state == DayState.COARSE) | (state == DayState.MISSING)] = np.nan
-    peaks, troughs = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
+    peaks = np.fmax.reduce(values, axis=1)
     silent = (peaks == 0) | (state == DayState.INACTIVE)
-    live = np.isfinite(peaks) & ~silent
-    if live.any() and np.median((troughs - AT_REST * peaks)[live]) > 0:
-        values[(values == 0) | silent[:, None]] = np.nan
+    if base := usual_base(days) if base is None else base:
+        out = (values == 0) | silent[:, None]
+        out |= out.any(axis=1, keepdims=True) & (values < TRICKLE * base)
+        # The hour before an outage is cut short, and the one after often holds what was not sent.
+        beside = np.pad(out, ((0, 0), (1, 1)))
+        values[out | beside[:, :-2] | beside[:, 2:]] = np.nan
     reporting = np.flatnonzero(np.isfinite(peaks))
     starts, ends = runs(silent[reporting])
     dead = ends - starts > LONGEST_CLOSURE

@@ -34,7 +34,8 @@ SAME_SHAPE = 0.97
 # Where levels part, in activity. Noise moves the limits.
 ZERO_BELOW = 0.25
 HIGH_FROM = 0.7
-OFF_PEAK_USE = 0.5
+OFF_PEAK_USE = 0.5  # of a busy day's lift above the night
+LEAST_VISIBLE = 0.1  # of people's rise, in the known hours of a partial day
 # A quiet season is judged against at least this share of the site's usual gap between quiet and busy days.
 LEAST_GAP = {"people": 0.75, "building": 0.3}
 
@@ -114,7 +115,9 @@ def assign_levels(load: Floats, pattern: Pattern) -> tuple[Ints, Floats]:
     A partial day is judged on the hours that it has. NO_LEVEL means that they do not show a rise.
     """
     against_busy, against_fullest = activity(load, pattern)
-    empty = against_busy < pattern.zero_below
+    # Early and late hours alone can tell an empty day from a full one, but not from a thin one.
+    sketchy = np.isnan(load[:, pattern.core]).all(axis=1) & (pattern.empty_days > 0)
+    empty = against_busy < np.where(sketchy, 0.5, pattern.zero_below)
     if pattern.sub_meter:
         # An evening's work gives no rise, but it lifts the working hours above the night.
         working, people = np.array(pattern.working), np.array([pattern.people_shape])
@@ -129,15 +132,7 @@ def activity(load: Floats, pattern: Pattern) -> Floats:
 
     A month of vacation becomes the usual busy day, but the fullest days remember a full office.
     """
-    core, empty, people = (
-        np.array(pattern.core),
-        np.array(pattern.empty_shape),
-        np.array(pattern.people_shape),
-    )
-    # The share of people's rise that shows in each day's known hours; 1 for a complete day.
-    visible = _contrast(np.where(np.isnan(load), np.nan, people), core)
-    rise = pattern.quiet_rise + _contrast(load - empty, core) / np.where(visible > 0.25, visible, np.nan)
-
+    rise = pattern.quiet_rise + _peoples_rise(load, pattern)
     reference = np.where(whole_days(load, np.array(pattern.working)), rise, np.nan)
     busy_share, empty_share = pattern.busy_days / 7, pattern.empty_days / 7
     # Holidays add to the empty days, so their middle lies a little above half of the weekly share.
@@ -151,6 +146,17 @@ def activity(load: Floats, pattern: Pattern) -> Floats:
     ceiling = np.maximum((1 + usual_share) / 2 * busy[0], pattern.quiet_rise)
     quiet = np.where(quiet > ceiling, np.minimum(pattern.quiet_rise, ceiling), quiet)
     return (rise - quiet) / np.maximum(busy - quiet, pattern.least_gap)
+
+
+def _peoples_rise(load: Floats, pattern: Pattern) -> Floats:
+    """[day]: the rise above that of an empty day, scaled up for hours that are unknown."""
+    core, added = np.array(pattern.core), load - pattern.empty_shape
+    people = np.where(np.isnan(load), np.nan, pattern.people_shape)
+    # Without core hours, the early and late hours in which some people are in must stand for them.
+    low, high = (extreme.reduce(people, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    fuller = np.where((_contrast(people, core) > LEAST_VISIBLE)[:, None], core, people > (low + high) / 2)
+    visible = _contrast(people, fuller)  # 1 for a complete day
+    return _contrast(added, fuller) / np.where(visible > LEAST_VISIBLE, visible, np.nan)
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,19 +209,20 @@ def _with_limits(pattern: Pattern, activities: Floats, week: _Week) -> Pattern:
     )
     if pattern.empty_days:
         zero_below = min(
-            ZERO_BELOW + 2.5 * quiet, max(1 - 2 * busy, ZERO_BELOW), 0.35 if pattern.sub_meter else 0.5
+            ZERO_BELOW + 2.5 * quiet, max(1 - 2.5 * busy, ZERO_BELOW), 0.35 if pattern.sub_meter else 0.5
         )
     else:
-        zero_below = min(ZERO_BELOW, max(1 - 3.5 * busy, 0.1 * pattern.sub_meter), week.kept / 2)
+        zero_below = min(ZERO_BELOW, max(1 - 4 * busy, 0.1 * pattern.sub_meter), week.kept / 2)
     return replace(pattern, zero_below=zero_below, high_from=float(np.clip(1 - 2 * busy, 0.55, HIGH_FROM)))
 
 
-def _contrast(load: Floats, core: Mask) -> Floats:
-    """[day]: the mean of the known core hours less that of the other known hours. NaN without either."""
-    sides = np.stack([core, ~core], axis=1).astype(float)
-    known = np.isfinite(load) @ sides
-    means = np.nan_to_num(load) @ sides / np.where(known > 0, known, np.nan)
-    return means[:, 0] - means[:, 1]
+def _contrast(load: Floats, chosen: Mask) -> Floats:
+    """[day]: the mean of the known chosen hours less that of the other known hours. NaN without either."""
+    means = []
+    for side in (chosen & np.isfinite(load), ~chosen & np.isfinite(load)):
+        hours = side.sum(axis=1)
+        means.append(load.sum(axis=1, where=side) / np.where(hours > 0, hours, np.nan))
+    return means[0] - means[1]
 
 
 def _surrounding(values: Floats, reach: int, shares: list[float]) -> Floats:

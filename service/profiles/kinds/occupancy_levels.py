@@ -13,7 +13,13 @@ from service.analysis.arrays import Dates, Floats, Ints
 from service.analysis.clustering.identity import identify
 from service.analysis.days import DayState
 from service.analysis.occupancy import day_types, levels
-from service.analysis.occupancy.hours import LONGEST_CLOSURE, WorkingHours, above_base, measured_hours
+from service.analysis.occupancy.hours import (
+    LONGEST_CLOSURE,
+    WorkingHours,
+    above_base,
+    measured_hours,
+    usual_base,
+)
 from service.analysis.occupancy.levels import FEWEST_DAYS, LEVELS, NO_LEVEL, Pattern
 from service.errors import InsufficientData
 from service.profiles import offices
@@ -117,6 +123,7 @@ class OccupancyLevelsKind(offices.OfficeKind[LevelSettings, WindowQuery, Occupan
         )
         parameters: PlainData = {
             "channel": channel,
+            "base": usual_base(days),
             "hours": asdict(hours),
             "rule": settings.rule,
             "pattern": pattern and asdict(pattern),
@@ -151,7 +158,7 @@ class OccupancyLevelsKind(offices.OfficeKind[LevelSettings, WindowQuery, Occupan
         margin = timedelta(7 * model.settings["surrounding_weeks"] // 2 + LONGEST_CLOSURE)
         wider = Window(dates[0].item() - margin, dates[-1].item() + margin + timedelta(1))
         around = load_days(source, [site], wider, parameters["channel"])
-        load, inside = measured_hours(around), np.isin(around.dates[0], dates)
+        load, inside = measured_hours(around, parameters["base"]), np.isin(around.dates[0], dates)
         level, activity, day_type = (values[inside] for values in _judge(load, parameters))
         known, state = np.isfinite(load[inside]), around.state[0, inside]
 
