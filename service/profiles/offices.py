@@ -1,12 +1,13 @@
 """What the two occupancy kinds share: an office's channels, its working week, and one model for each site."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Annotated, Any, ClassVar, Literal
+from datetime import timedelta
+from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, StringConstraints
 
 from service.analysis import calendar
 from service.analysis.arrays import DAY, Dates, Mask
@@ -22,13 +23,13 @@ from service.profiles.kind import (
     KindSettings,
     PlainData,
     Scope,
-    Settings,
     Subject,
     Trained,
     Training,
 )
 from service.profiles.shelf import Model
 from service.profiles.source import Source, overall
+from service.profiles.window import LONGEST_WINDOW_DAYS, Window
 from service.store.channels import Channel
 from service.store.sites import Selection, Site
 
@@ -37,22 +38,9 @@ SUB_METERS = ("equipment", "lighting", "water")  # they follow people, and not t
 Channels = Sequence[Channel]
 ChannelKind = Annotated[
     str,
-    StringConstraints(min_length=1, max_length=100, to_lower=True),
+    StringConstraints(max_length=100, to_lower=True, pattern=r"^[^\x00-\x1f]+$"),
     AfterValidator(lambda name: CONSUMPTION if name == "mains" else name),
 ]
-
-
-class OfficeSettings(Settings):
-    published: ClassVar[dict[str, Any]]
-
-    method: Literal["default", "published"] = Field("default", description="A preset of the other settings.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _preset(cls, given: Any) -> Any:
-        return (
-            cls.published | given if isinstance(given, dict) and given.get("method") == "published" else given
-        )
 
 
 class OfficeKind(Kind[KindSettings, KindQuery, KindAnswer]):
@@ -90,14 +78,21 @@ def has(own: Channels, quantity: str) -> bool:
     return bool(members(own, quantity))
 
 
-def too_short(source: Source, own: Channels, quantities: Sequence[str], days: int) -> str | None:
-    """Which of the quantities spans too few days, if any. Gaps show only in training."""
-    for quantity in quantities:
-        parts = members(own, quantity)
-        first, last = overall(source.extents(parts), parts) or (0, 0)
-        if round((last - first) / DAY) < days:
-            return f"Needs {days} days of {quantity} readings, and has {round((last - first) / DAY)}."
-    return None
+def too_short(
+    source: Source, sites: Sequence[Site], needed: Callable[[Channels], list[str]], days: int
+) -> list[str | None]:
+    """For each site, the first needed quantity that spans too few days. Gaps show only in training."""
+    by_site = [{name: members(own, name) for name in needed(own)} for own in channels(source, sites)]
+    extents = source.extents([part for own in by_site for parts in own.values() for part in parts])
+
+    def lack(own: dict[str, list[Channel]]) -> str | None:
+        for quantity, parts in own.items():
+            first, last = overall(extents, parts) or (0, 0)
+            if (found := round((last - first) / DAY)) < days:
+                return f"Needs {days} days of {quantity} readings, and has {found}."
+        return None
+
+    return [lack(own) for own in by_site]
 
 
 def working_hours(site: Site) -> WorkingHours:
@@ -107,6 +102,12 @@ def working_hours(site: Site) -> WorkingHours:
 def in_working_week(site: Site, dates: Dates) -> Mask:
     """Public holidays included."""
     return np.isin(calendar.weekday(dates) + 1, site.working_days)
+
+
+def spanning(dates: Dates, margin: int = 0) -> Window:
+    """The window of these consecutive dates, and of as many days to either side as asked for and allowed."""
+    reach = timedelta(max(0, min(margin, (LONGEST_WINDOW_DAYS - len(dates) - 1) // 2)))
+    return Window(dates[0].item() - reach, dates[-1].item() + reach + timedelta(1))
 
 
 def changed_hours(site: Site, parameters: PlainData) -> list[Caution]:

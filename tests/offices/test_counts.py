@@ -56,7 +56,11 @@ def test_a_spell_of_door_counts_gives_head_counts_ever_after(either_api):
 
 def test_a_floor_like_the_papers_reaches_its_explained_variance(api):
     api.load(simulate_offices(1, date(2017, 2, 1), 212, desks=150))
-    trained = report(api, "office-00000", settings={"method": "published", "trees": 5})
+    default = report(api, "office-00000", settings=QUICK)["validation"]
+    trained = report(api, "office-00000", settings={"method": "published", "trees": 8}, activate=True)
+    for scores in (default, trained["validation"], *trained["predictor_sets"], trained["sufficiency"]):
+        print({key: value for key, value in scores.items() if key not in ("by_hour", "features", "periods")})
+    assert default["explained_variance"] >= trained["validation"]["explained_variance"] >= 0.96
     sets = {" ".join(each["predictors"]): each for each in trained["predictor_sets"]}
     assert list(sets) == [
         *(
@@ -78,7 +82,7 @@ def test_a_floor_like_the_papers_reaches_its_explained_variance(api):
     assert 0.75 <= trained["validation"]["band_coverage"] <= 0.85
     study = trained["sufficiency"]
     assert study["relative_rmse"][0] > 1.1
-    assert study["days_needed"] is None or study["days_needed"] > 3
+    assert 9 <= study["days_needed"] <= 90
     values = ask(api, "office-00000", start="2017-08-25", end="2017-08-27")["values"]
     assert [hour for hour, value in enumerate(values) if value is not None] == list(range(6, 22))
 
@@ -99,7 +103,7 @@ def test_a_missing_predictor_is_answered_from_the_others(api, post_office):
     lighting = 1 + persons * 0.05
     lighting[-7:] = np.nan
     equipment = 5 + persons * 0.1
-    equipment[-1] = np.nan
+    equipment[-1] = equipment[-2, 8:14] = np.nan
     water = np.where(np.arange(35)[:, None] < 3, persons * 0.01, np.nan)
     post_office(occupants=persons[:28], equipment=equipment, lighting=lighting, water=water)
     assert report(api, settings=QUICK)["predictors"] == ["equipment", "lighting"]
@@ -156,3 +160,14 @@ def test_too_little_data_is_refused_with_what_is_needed(api, post_office, channe
     job = api.wait(api.call("POST", "/models", json={"kind": KIND, "site": "office"}))
     assert job["error_code"] == "insufficient-data"
     assert needed in job["error"]
+
+
+@pytest.mark.parametrize("hours", [[0, 24], [8, 9], [23, 24]])
+def test_odd_working_hours_and_the_shortest_spell_crash_nothing(api, post_office, hours):
+    persons = staff(14) + np.arange(14)[:, None] % 3
+    fields = {"working_hours": hours, "working_days": [1, 2, 3, 4, 6]}
+    post_office(fields=fields, occupants=persons, equipment=5 + persons, water=0 * persons)
+    assert report(api, settings={"trees": 2, "folds": 3})["sufficiency"]["days_needed"] is None
+    assert None not in ask(api)["values"]
+    api.train("occupancy-levels", site="office")
+    assert len(api.call("GET", "/sites/office/occupancy-level")["days"]) == 14

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.offices import with_tslearn, working_days
 from service.analysis.clustering.dtw import dtw_distances, dtw_sweep
 
 
@@ -16,6 +17,12 @@ def test_distances_equal_those_of_tslearn():
 
     days = np.random.default_rng(0).gamma(2, 50, (45, 16))
     np.testing.assert_allclose(dtw_distances(days, days[:5]), cdist_dtw(days, days[:5]), rtol=1e-12)
+
+
+def test_inertia_is_within_two_percent_of_tslearn():
+    days = working_days(seed=0)[:120]
+    ours = [found.inertia for found in dtw_sweep(days, range(2, 10))]
+    assert np.mean(np.divide(ours, with_tslearn(days))) <= 1.02
 
 
 def test_a_barycentre_keeps_the_peak_that_a_mean_would_blur():

@@ -51,7 +51,9 @@ def test_one_request_trains_every_office_and_a_bad_one_fails_alone(either_api):
     either_api.load(simulate_offices(1, date(2024, 1, 1), 3, first=3))
     either_api.train(KIND)
     found = [level for site in fleet.sites for level in levels(either_api, site["site"])]
-    assert min(evaluation.agreement(fleet.truth["levels"]["level"], found, LEVELS)["recall"]) >= 0.8
+    recall = evaluation.agreement(fleet.truth["levels"]["level"], found, LEVELS)["recall"]
+    print("recall", recall)
+    assert min(recall) >= 0.8
     assert either_api.get("/sites/office-00003/occupancy-level").json()["code"] == "no-model"
     assert len(either_api.call("GET", "/sites/office-00000/occupancy-level")["days"]) == 28
 
@@ -110,6 +112,15 @@ def test_zeros_and_gaps_are_missing_data_and_a_partial_day_is_provisional(api, p
     assert days[-1] == ("high", None, True)
     assert answer["coverage"] == pytest.approx(0.48, abs=0.01)
     assert levels(api, start="2024-04-05", end="2024-04-07") == ["high", "zero"]
+
+
+def test_an_evening_of_work_is_not_empty_and_a_machine_is_not_a_crowd(api, post_office):
+    values = load(weeks(6))
+    values[5, 16:22] += 20
+    values[6, 10:12] += 300
+    post_office(equipment=values)
+    api.train(KIND, site="office")
+    assert levels(api)[5:7] == ["medium", "zero"]
 
 
 def test_a_water_meter_that_rests_at_weekends_shows_an_empty_office(api, post_office):

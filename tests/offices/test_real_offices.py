@@ -128,8 +128,7 @@ def test_levels_rise_with_robods_head_counts(robod):
     for name, own in [("all", days), *days.sort("site").group_by("site", maintain_order=True)]:
         zero, medium, high = (own.filter(level=level)["value"].mean() for level in LEVELS)
         print(name, f"{zero:.2f} {medium:.2f} {high:.2f}")
-        assert zero < min(medium, high)
-        assert medium < high or name != "all"
+        assert zero < medium < high
 
 
 def test_robod_counts_beat_the_published_forest_and_the_weekly_mean(robod):

@@ -13,6 +13,9 @@ from service.analysis.occupancy.features import Columns, Office
 Candidate = Literal["hour-of-week", "hour-of-day", "linear", "extra-trees", "blend", "random-forest"]
 FROM_THE_CLOCK: tuple[Candidate, ...] = ("hour-of-week", "hour-of-day")
 MOST_LEAVES = 512  # bounds a stored forest at about 70 kB a tree, however long the counting went on
+STUDY_TREES = 40  # forests that only serve to compare stop here,
+FEW_TREES = 15  # and those that are grown by the dozen stop here
+EMPTY_HOURS_AS_ONE = 5  # empty nights and weekends are most of the hours, and all alike
 TREE_SHARE = 0.75  # of a blend; the rest is the linear model
 
 
@@ -55,6 +58,10 @@ class Training:
             return recipes[candidate]()
 
         return {candidate: fitted(candidate) for candidate in candidates}
+
+    def quick(self, office: Office | None = None, trees: int = STUDY_TREES) -> "Training":
+        """The same counts, for small forests with all features, and perhaps with other meters."""
+        return Training(office or self.office, self.persons, min(self.trees, trees), self.seed)
 
     def estimate(self, candidate: Candidate, train: Ints, test: Ints) -> Floats:
         return self.fit([candidate], train)[candidate].predict(self.office, test)
@@ -124,7 +131,11 @@ class _Forest:
         rows: Ints,
         persons: Floats,
     ) -> "_Forest":
-        return cls(forest.fit(_table(getattr(office, columns), rows, features), persons), columns, features)
+        idle = (persons == 0) & ~office.at_work[rows]
+        kept = ~idle | (np.cumsum(idle) % EMPTY_HOURS_AS_ONE == 1)
+        table = _table(getattr(office, columns), rows[kept], features)
+        weights = np.where(idle, EMPTY_HOURS_AS_ONE, 1)[kept] if idle.any() else None
+        return cls(forest.fit(table, persons[kept], weights), columns, features)
 
     def predict(self, office: Office, rows: Ints) -> Floats:
         return self.forest.predict(_table(getattr(office, self.columns), rows, self.features))

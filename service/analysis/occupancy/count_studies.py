@@ -11,16 +11,16 @@ import numpy as np
 from service.analysis import evaluation
 from service.analysis.arrays import Floats, Ints
 from service.analysis.evaluation import Errors, Fold
-from service.analysis.occupancy.candidates import Candidate, Training
-from service.analysis.occupancy.counts import STUDY_TREES, nullable, rmse
+from service.analysis.occupancy.candidates import FEW_TREES, Candidate, Training
+from service.analysis.occupancy.counts import nullable, rmse
 from service.analysis.occupancy.features import Office
 
 TEST_DAYS = 11  # the working days of half a month,
 TEST_SHARE = 0.25  # but at most this share of them
 TEST_PERIODS = 8
 TRAINING_DAYS = (3, 6, 9, 15, 21, 30, 45, 60, 90, 120, 180)
-SUFFICIENCY_TREES = 15
-ENOUGH = 1.05  # counting has gone on for long enough once the RMSE stays within this factor of its least
+ENOUGH = 1.1  # counting has gone on for long enough once the RMSE is within this factor of its least
+SHORTEST_STUDY = 30  # training days; a shorter study cannot show that the error has settled
 
 
 class HourError(TypedDict):
@@ -51,7 +51,8 @@ class Period(TypedDict):
 
 
 class Sufficiency(TypedDict):
-    days_needed: int | None  # counted working days; None while more days still help
+    days_needed: int | None  # counted working days; None while more days may help
+    advice: str
     training_days: list[int]
     relative_rmse: list[float]  # against each period's longest training, averaged over the periods
     periods: list[Period]
@@ -70,7 +71,7 @@ def search_features(training: Training, rows: Ints) -> tuple[str, ...]:
     office, split = training.office, latest(training.office, rows)
 
     def error(features: tuple[str, ...]) -> float:
-        trial = replace(training, trees=min(training.trees, SUFFICIENCY_TREES), features=features)
+        trial = replace(training.quick(trees=FEW_TREES), features=features)
         return rmse(training.persons[split.test], trial.estimate("random-forest", *split))
 
     kept = tuple(office.published)
@@ -96,9 +97,7 @@ def predictor_sets(
 
     results = []
     for meters in sets:
-        trial = Training(
-            replace(office, meters=meters), training.persons, min(training.trees, STUDY_TREES), training.seed
-        )
+        trial = training.quick(replace(office, meters=meters))
         if search:
             trial = replace(trial, features=search_features(trial, train))
         persons, estimates = training.persons[test], trial.estimate(candidate, train, test)
@@ -138,7 +137,7 @@ def correlations(training: Training, rows: Ints) -> Correlations:
 def sufficiency(training: Training, rows: Ints, candidate: Candidate) -> Sufficiency:
     """Test each half month of the later half of the counts after ever longer training just before it."""
     office = training.office
-    trial = replace(training, trees=min(training.trees, SUFFICIENCY_TREES), features=None)
+    trial = training.quick(trees=FEW_TREES)
     judged = rows[office.at_work[rows]]
     days = np.unique(office.day[judged])
     length = max(2, min(TEST_DAYS, len(days) // 6))
@@ -157,9 +156,17 @@ def sufficiency(training: Training, rows: Ints, candidate: Candidate) -> Suffici
                 ratios.setdefault(each["training_days"], []).append((each["rmse"] or 0) / longest)
 
     counts, curve = list(ratios), np.array([np.mean(found) for found in ratios.values()])
-    settled = [count for at, count in enumerate(counts[:-1]) if curve[at:].max() <= ENOUGH * curve.min()]
+    needed, advice = None, "The counts are too few to show when the error settles. Go on counting."
+    if max(counts, default=0) >= SHORTEST_STUDY:
+        from scipy.optimize import isotonic_regression
+
+        falling = isotonic_regression(curve, increasing=False).x  # one odd period makes the curve bumpy
+        if (enough := counts[int(np.argmax(falling <= ENOUGH * falling[-1]))]) < counts[-1]:
+            needed = enough
+            advice = f"{needed} working days of counting come within {ENOUGH - 1:.0%} of the least error."
     return Sufficiency(
-        days_needed=min(settled, default=None),
+        days_needed=needed,
+        advice=advice,
         training_days=counts,
         relative_rmse=curve.round(4).tolist(),
         periods=periods,

@@ -1,7 +1,7 @@
 """Head counts from consumption: choosing an estimator on held-out days, and the band around its answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
@@ -9,13 +9,12 @@ import numpy as np
 
 from service.analysis import evaluation
 from service.analysis.arrays import Floats, Ints, Mask
-from service.analysis.occupancy.candidates import FROM_THE_CLOCK, Candidate, Estimator, Training
+from service.analysis.occupancy.candidates import FEW_TREES, FROM_THE_CLOCK, Candidate, Estimator, Training
 from service.analysis.occupancy.features import Office
 
 BAND = 0.8  # the share of working hours that the band should hold
 BAND_STEPS = 4  # its width is learned at this many sizes of estimate,
 ROWS_A_STEP = 60  # given this many hours for each
-STUDY_TREES = 40  # forests that only serve to compare stop here
 STAND_IN_FOLDS = 3
 # A few weeks of counts favour one model by luck, so it must beat the steadier blend and the clock clearly.
 STEADY = (*FROM_THE_CLOCK, "blend")
@@ -75,11 +74,15 @@ class HeadCounts:
     def estimate(self, office: Office) -> tuple[Floats, Ints]:
         """Persons [3, row] as for `Band.around`, and for each row the index of the counter that answered.
 
-        Each hour takes the most predictors that it has. With none, or never counted, it is NaN and -1.
+        Each hour takes the most predictors that it has. The clock stands in for hours, but never for a whole
+        day. An hour without an answer is NaN and -1.
         """
         persons, used = np.full((3, len(office.day)), np.nan), np.full(len(office.day), -1)
+        open_to_answer = self.counted[office.hour_of_day]
+        if len(self.counters) > 1:
+            open_to_answer &= np.isfinite(np.hstack(list(office.meters.values()))).sum(axis=1)[office.day] > 0
         for index, (predictors, counter) in enumerate(self.counters.items()):
-            rows = np.flatnonzero(office.metered(predictors) & self.counted[office.hour_of_day] & (used < 0))
+            rows = np.flatnonzero(office.metered(predictors) & open_to_answer & (used < 0))
             if len(rows):
                 persons[:, rows] = counter.band.around(
                     counter.estimator.predict(office.only(predictors), rows)
@@ -149,7 +152,7 @@ class Contest:
 
     def _estimates_without(self, stretches: frozenset[int]) -> Estimates:
         # Features that were searched for have seen these days, so the contest uses them all.
-        quick = replace(self.training, trees=min(self.training.trees, STUDY_TREES), features=None)
+        quick = self.training.quick()
         train = self.rows[~np.isin(self.stretch[self.rows], list(stretches))]
         fitted = quick.fit([*FROM_THE_CLOCK, *self.candidates], train)
         return {name: estimator.predict(quick.office, self.judged) for name, estimator in fitted.items()}
@@ -160,12 +163,11 @@ def head_count_model(contest: Contest) -> HeadCounts:
     training, office = contest.training, contest.training.office
     winner = contest.winner()
     counters = {() if winner.candidate in FROM_THE_CLOCK else tuple(office.meters): winner}
-    for size in range(len(next(iter(counters))) - 1, 0, -1):
+    for size in reversed(range(len(next(iter(counters))))):
         for predictors in combinations(office.meters, size):
-            fewer = Training(
-                office.only(predictors), training.persons, min(training.trees, STUDY_TREES), training.seed
-            )
-            counters[predictors] = Contest(fewer, contest.rows, contest.candidates, STAND_IN_FOLDS).winner()
+            rivals = contest.candidates if predictors else FROM_THE_CLOCK
+            fewer = training.quick(office.only(predictors), FEW_TREES)
+            counters[predictors] = Contest(fewer, contest.rows, rivals, STAND_IN_FOLDS).winner()
     return HeadCounts(counters, np.bincount(office.hour_of_day[contest.rows], minlength=48) > 0)
 
 

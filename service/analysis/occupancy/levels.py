@@ -35,6 +35,7 @@ SAME_SHAPE = 0.97
 ZERO_BELOW = 0.25
 HIGH_FROM = 0.7
 OFF_PEAK_USE = 0.5  # of a busy day's lift above the night
+NOT_PEOPLE = 3  # an hour with this many times a busy day's peak shows a machine or a fault
 LEAST_VISIBLE = 0.1  # of people's rise, in the known hours of a partial day
 # A quiet season is judged against at least this share of the site's usual gap between quiet and busy days.
 LEAST_GAP = {"people": 0.75, "building": 0.3}
@@ -114,6 +115,9 @@ def assign_levels(load: Floats, pattern: Pattern) -> tuple[Ints, Floats]:
 
     A partial day is judged on the hours that it has. NO_LEVEL means that they do not show a rise.
     """
+    if pattern.sub_meter:
+        peak = np.ptp(pattern.people_shape) * (pattern.busy_rise - pattern.quiet_rise)
+        load = np.where(load - np.fmin.reduce(load, axis=1, keepdims=True) > NOT_PEOPLE * peak, np.nan, load)
     against_busy, against_fullest = activity(load, pattern)
     # Early and late hours alone can tell an empty day from a full one, but not from a thin one.
     sketchy = np.isnan(load[:, pattern.core]).all(axis=1) & (pattern.empty_days > 0)

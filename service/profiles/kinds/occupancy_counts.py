@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -19,9 +19,10 @@ from service.analysis.occupancy.hours import LONGEST_CLOSURE, WorkingHours, head
 from service.errors import InsufficientData
 from service.profiles import offices
 from service.profiles.basis import CONSUMPTION, members
-from service.profiles.cautions import LOW_COVERAGE
+from service.profiles.cautions import low_coverage
 from service.profiles.kind import Answer, Caution, Trained, Training
 from service.profiles.loader import load_days
+from service.profiles.recipes import RecipeSettings
 from service.profiles.shelf import Model
 from service.profiles.source import Source, overall
 from service.profiles.window import Window, WindowQuery
@@ -35,7 +36,7 @@ LEAST_OVERLAP = (
 LEAST_GAIN = 0.02  # in RMSE over the clock, for consumption to count as a help
 
 
-class CountSettings(offices.OfficeSettings):
+class CountSettings(RecipeSettings):
     predictors: list[offices.ChannelKind] | None = Field(
         None,
         min_length=1,
@@ -84,10 +85,9 @@ class OccupancyCountsKind(offices.OfficeKind[CountSettings, WindowQuery, Occupan
     settings, query, answer = CountSettings, WindowQuery, OccupancyCounts
 
     def obstacles(self, source: Source, sites: Sequence[Site]) -> list[str | None]:
-        return [
-            offices.too_short(source, own, [*_counters(own), _predictors(own)[0]], FEWEST_DAYS)
-            for own in offices.channels(source, sites)
-        ]
+        return offices.too_short(
+            source, sites, lambda own: _counters(own) + _predictors(own)[:1], FEWEST_DAYS
+        )
 
     def train_site(self, training: Training[CountSettings], site: Site) -> Trained:
         source, settings = training.source, training.settings
@@ -174,17 +174,11 @@ class OccupancyCountsKind(offices.OfficeKind[CountSettings, WindowQuery, Occupan
         if missing := {
             name: hours for name in predictors if (hours := int((~known[name] & (used > 0)).sum()))
         }:
-            detail = (
-                f"Some hours have no readings of {' or '.join(missing)}, and rest on the other predictors."
-            )
+            detail = f"Some hours have no readings of {' or '.join(missing)}, and rest on what is left."
             cautions.append(Caution(code="missing-predictor", detail=detail, evidence={"hours": missing}))
         if not estimator.counted[office.hour_of_day[rows]].all():
             detail = "Some hours have no estimate, since the model learned from no counts at such times."
             cautions.append(Caution(code="hours-never-counted", detail=detail))
-        if coverage < LOW_COVERAGE:
-            cautions.append(
-                Caution(code="low-coverage", detail=f"The predictors cover {coverage:.0%} of the period.")
-            )
         values, low, high = map(counts.nullable, persons)
         return OccupancyCounts(
             start=moment_of(first, site.timezone),
@@ -198,7 +192,7 @@ class OccupancyCountsKind(offices.OfficeKind[CountSettings, WindowQuery, Occupan
             ),
             coverage=coverage,
             basis="+".join(name for name in predictors if known[name].any()) or "calendar",
-            warnings=cautions + offices.changed_hours(site, model.parameters),
+            warnings=cautions + offices.changed_hours(site, model.parameters) + low_coverage(coverage),
         )
 
 
@@ -224,21 +218,19 @@ def _counted(source: Source, site: Site, own: offices.Channels, window: Window) 
         # At the counters' own pace, so that someone who stays for half an hour counts as half.
         pace = max(channel.resolution or HOUR for name in names for channel in members(own, name))
         slots = 24 * max(parts for parts in (1, 2, 4, 6, 12) if parts == 1 or parts * pace <= HOUR)
-        passed = (load_days(source, [site], _spanning(days.dates[0]), name, slots=slots) for name in names)
+        passed = (
+            load_days(source, [site], offices.spanning(days.dates[0]), name, slots=slots) for name in names
+        )
         inside = head_counts(*(each.values[0] for each in passed))
         days = replace(days, values=inside.reshape(1, len(inside), 24, -1).mean(axis=3))
-    return days.dates[0], measured_hours(days).ravel().clip(0)
-
-
-def _spanning(dates: Dates, margin: int = 0) -> Window:
-    return Window(dates[0].item() - timedelta(margin), dates[-1].item() + timedelta(margin + 1))
+    return days.dates[0], measured_hours(days, base=0).ravel().clip(0)
 
 
 def _hourly(source: Source, site: Site, dates: Dates, quantity: str) -> Floats:
     """[day, hour]. The weeks around the dates show whether their zeros are a rest or a dead meter."""
     load = np.full((len(dates), 24), np.nan)
     if len(dates):
-        days = load_days(source, [site], _spanning(dates, LONGEST_CLOSURE), quantity)
+        days = load_days(source, [site], offices.spanning(dates, LONGEST_CLOSURE), quantity)
         load[np.isin(dates, days.dates[0])] = measured_hours(days)[np.isin(days.dates[0], dates)]
     return load
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -27,9 +27,10 @@ from service.profiles.basis import CONSUMPTION
 from service.profiles.cautions import trust
 from service.profiles.kind import Answer, Caution, PlainData, Trained, Training
 from service.profiles.loader import load_days
+from service.profiles.recipes import RecipeSettings
 from service.profiles.shelf import Model
 from service.profiles.source import Source
-from service.profiles.window import Window, WindowQuery
+from service.profiles.window import WindowQuery
 from service.store.sites import Site
 
 DEFAULT_DAYS = 28
@@ -48,7 +49,7 @@ Reason = Literal["no-occupancy-pattern", "no-readings", "meter-inactive", "coars
 REASONS: dict[int, Reason] = {DayState.MISSING: "no-readings", DayState.COARSE: "coarse-readings"}
 
 
-class LevelSettings(offices.OfficeSettings):
+class LevelSettings(RecipeSettings):
     channel: offices.ChannelKind | None = Field(
         None, description="Such as `lighting` or `water`. By default `equipment`, or else the whole site."
     )
@@ -90,10 +91,7 @@ class OccupancyLevelsKind(offices.OfficeKind[LevelSettings, WindowQuery, Occupan
     settings, query, answer = LevelSettings, WindowQuery, OccupancyLevels
 
     def obstacles(self, source: Source, sites: Sequence[Site]) -> list[str | None]:
-        return [
-            offices.too_short(source, own, [_channel(own)], FEWEST_DAYS)
-            for own in offices.channels(source, sites)
-        ]
+        return offices.too_short(source, sites, lambda own: [_channel(own)], FEWEST_DAYS)
 
     def train_site(self, training: Training[LevelSettings], site: Site) -> Trained:
         settings, hours = training.settings, offices.working_hours(site)
@@ -155,8 +153,7 @@ class OccupancyLevelsKind(offices.OfficeKind[LevelSettings, WindowQuery, Occupan
         if not asked.coverage[0]:
             raise InsufficientData(f"Needs {asked.basis[0]} readings, and the period has none.")
         # The weeks around the window are read too, so a day's level does not depend on how it is asked for.
-        margin = timedelta(7 * model.settings["surrounding_weeks"] // 2 + LONGEST_CLOSURE)
-        wider = Window(dates[0].item() - margin, dates[-1].item() + margin + timedelta(1))
+        wider = offices.spanning(dates, 7 * model.settings["surrounding_weeks"] // 2 + LONGEST_CLOSURE)
         around = load_days(source, [site], wider, parameters["channel"])
         load, inside = measured_hours(around, parameters["base"]), np.isin(around.dates[0], dates)
         level, activity, day_type = (values[inside] for values in _judge(load, parameters))
