@@ -94,8 +94,16 @@ def test_useless_consumption_is_called_so_and_the_clock_answers(api, post_office
     trained = report(api, settings={"trees": 8})
     assert (trained["chosen"], trained["consumption_helps"]) == ("hour-of-week", False)
     answer = ask(api)
-    assert codes(answer) == ["consumption-adds-nothing"]
+    assert (codes(answer), answer["basis"]) == (["consumption-adds-nothing"], "calendar")
     assert answer["values"] == pytest.approx(persons.reshape(6, -1).mean(axis=0), abs=0.01)
+
+
+def test_door_counters_may_be_silent_at_night(api, post_office):
+    persons = staff(21)
+    moves = np.diff(persons, prepend=0) * np.where(np.isin(np.arange(24), range(6, 22)), 1, np.nan)
+    post_office(entries=moves.clip(0), exits=(-moves).clip(0), equipment=5 + persons * 0.1)
+    assert report(api, settings=QUICK)["days"] == 15
+    assert ask(api)["values"][:22] == pytest.approx(persons[14, :22], abs=1)
 
 
 def test_a_missing_predictor_is_answered_from_the_others(api, post_office):

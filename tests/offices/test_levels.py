@@ -123,10 +123,11 @@ def test_an_evening_of_work_is_not_empty_and_a_machine_is_not_a_crowd(api, post_
     assert levels(api)[5:7] == ["medium", "zero"]
 
 
-def test_a_water_meter_that_rests_at_weekends_shows_an_empty_office(api, post_office):
+def test_a_shared_water_meter_that_rests_at_weekends_shows_an_empty_office(api, post_office):
     attendance = weeks(12)
     post_office(water=np.outer(np.r_[np.zeros(35), attendance], OFFICE_DAY) / 10)
-    api.train(KIND, site="office", settings={"channel": "water"})
+    api.call("PUT", "/sites/office/channels/water", json={"share": 0.25})
+    assert max(report(api, settings={"channel": "water"})["day_types"][-1]["centre"]) == 0.025
     assert levels(api) == [None] * 35 + named(attendance)
 
 

@@ -2,7 +2,7 @@
 
 A day's *rise* is its mean load in the core hours less its mean load in all other hours, so base load and
 timers that run from dawn to late evening mostly cancel. Its *activity* places that rise between the quiet
-days (0) and the busy days (1) of the surrounding weeks, so seasons cancel too. No function here sees a date.
+days (0) and the busy days (1) of the surrounding weeks, so seasons cancel too. No function sees a date.
 """
 
 from dataclasses import dataclass, replace
@@ -35,7 +35,8 @@ SAME_SHAPE = 0.97
 ZERO_BELOW = 0.25
 HIGH_FROM = 0.7
 OFF_PEAK_USE = 0.5  # of a busy day's lift above the night
-NOT_PEOPLE = 3  # an hour with this many times a busy day's peak shows a machine or a fault
+NOT_PEOPLE = 3  # an hour with this many times a busy day's peak shows a machine or a fault,
+LONGEST_SPIKE = 5  # unless it goes on for more hours than this, as in an office that has grown
 LEAST_VISIBLE = 0.1  # of people's rise, in the known hours of a partial day
 # A quiet season is judged against at least this share of the site's usual gap between quiet and busy days.
 LEAST_GAP = {"people": 0.75, "building": 0.3}
@@ -117,7 +118,8 @@ def assign_levels(load: Floats, pattern: Pattern) -> tuple[Ints, Floats]:
     """
     if pattern.sub_meter:
         peak = np.ptp(pattern.people_shape) * (pattern.busy_rise - pattern.quiet_rise)
-        load = np.where(load - np.fmin.reduce(load, axis=1, keepdims=True) > NOT_PEOPLE * peak, np.nan, load)
+        towering = load - np.fmin.reduce(load, axis=1, keepdims=True) > NOT_PEOPLE * peak
+        load = np.where(towering & (towering.sum(axis=1, keepdims=True) <= LONGEST_SPIKE), np.nan, load)
     against_busy, against_fullest = activity(load, pattern)
     # Early and late hours alone can tell an empty day from a full one, but not from a thin one.
     sketchy = np.isnan(load[:, pattern.core]).all(axis=1) & (pattern.empty_days > 0)

@@ -30,9 +30,7 @@ from service.store.sites import Site
 
 DEFAULT_DAYS = 7
 FEWEST_DAYS = 10  # working days with both counts and readings
-LEAST_OVERLAP = (
-    0.5  # a meter that covers less of the counted hours than this share of the best one is left out
-)
+LEAST_OVERLAP = 0.5  # of the counted hours that the best meter covers; a meter with less is left out
 LEAST_GAIN = 0.02  # in RMSE over the clock, for consumption to count as a help
 
 
@@ -140,14 +138,7 @@ class OccupancyCountsKind(offices.OfficeKind[CountSettings, WindowQuery, Occupan
             "kwh_per_person_hour": counts.per_person_hour(_electricity(source, site, own, dates), persons),
         }
         if settings.studies:
-            # If the clock won, the sets are still compared with a candidate that reads the meters.
-            reader = min(
-                set(rmse) - set(FROM_THE_CLOCK) or [winner], key=lambda name: (name != winner, rmse[name])
-            )
-            search = settings.feature_search and reader == "random-forest"
-            report["predictor_sets"] = count_studies.predictor_sets(learning, rows, reader, search=search)
-            training.progress(0.85)
-            report["sufficiency"] = count_studies.sufficiency(learning, rows, winner)
+            report |= _studies(training, learning, rows, winner, rmse)
         parameters = {"predictors": list(office.meters), "hours": asdict(office.hours), "warnings": warnings}
         return Trained(parameters, report, estimator=model)
 
@@ -179,19 +170,20 @@ class OccupancyCountsKind(offices.OfficeKind[CountSettings, WindowQuery, Occupan
         if not estimator.counted[office.hour_of_day[rows]].all():
             detail = "Some hours have no estimate, since the model learned from no counts at such times."
             cautions.append(Caution(code="hours-never-counted", detail=detail))
+        read, best = next(iter(estimator.counters.items()))
         values, low, high = map(counts.nullable, persons)
         return OccupancyCounts(
             start=moment_of(first, site.timezone),
             values=values,
             p10=low,
             p90=high,
-            estimator=next(iter(estimator.counters.values())).candidate,
+            estimator=best.candidate,
             person_hours=round(float(np.nansum(persons[0])), 2),
             kwh_per_person_hour=counts.per_person_hour(
                 _electricity(source, site, own, dates)[rows], persons[0]
             ),
             coverage=coverage,
-            basis="+".join(name for name in predictors if known[name].any()) or "calendar",
+            basis="+".join(name for name in read if known[name].any()) or "calendar",
             warnings=cautions + offices.changed_hours(site, model.parameters) + low_coverage(coverage),
         )
 
@@ -221,7 +213,11 @@ def _counted(source: Source, site: Site, own: offices.Channels, window: Window) 
         passed = (
             load_days(source, [site], offices.spanning(days.dates[0]), name, slots=slots) for name in names
         )
-        inside = head_counts(*(each.values[0] for each in passed))
+        # Many counters report nothing until the doors open.
+        closed = np.arange(slots) < site.working_hours[0] * slots // 24
+        inside = head_counts(
+            *(np.where(closed, np.nan_to_num(each.values[0]), each.values[0]) for each in passed)
+        )
         days = replace(days, values=inside.reshape(1, len(inside), 24, -1).mean(axis=3))
     return days.dates[0], measured_hours(days, base=0).ravel().clip(0)
 
@@ -238,9 +234,8 @@ def _hourly(source: Source, site: Site, dates: Dates, quantity: str) -> Floats:
 def _office(
     source: Source, site: Site, dates: Dates, predictors: Sequence[str], hours: WorkingHours
 ) -> Office:
-    working = offices.in_working_week(site, dates) & ~calendar.is_holiday(
-        dates, site.country, site.subdivision
-    )
+    holiday = calendar.is_holiday(dates, site.country, site.subdivision)
+    working = offices.in_working_week(site, dates) & ~holiday
     return Office(dates, working, hours, {name: _hourly(source, site, dates, name) for name in predictors})
 
 
@@ -268,6 +263,22 @@ def _learnable(office: Office, persons: Floats, settings: CountSettings) -> tupl
     if not np.ptp(persons[judged]):
         raise InsufficientData("Needs head counts that vary. They are the same in every working hour.")
     return kept, rows
+
+
+def _studies(
+    training: Training[CountSettings],
+    learning: candidates.Training,
+    rows: Ints,
+    winner: Candidate,
+    rmse: dict[Candidate, float],
+) -> dict[str, Any]:
+    # If the clock won, the sets are still compared with a candidate that reads the meters.
+    readers = [name for name in rmse if name not in FROM_THE_CLOCK] or [winner]
+    reader = winner if winner in readers else min(readers, key=rmse.__getitem__)
+    search = training.settings.feature_search and reader == "random-forest"
+    sets = count_studies.predictor_sets(learning, rows, reader, search=search)
+    training.progress(0.85)
+    return {"predictor_sets": sets, "sufficiency": count_studies.sufficiency(learning, rows, winner)}
 
 
 def _hours_between(site: Site, start: int, end: int) -> tuple[int, Dates, Ints]:
