@@ -16,9 +16,13 @@ from service.ingest.batch import KnownChannels
 from service.ingest.limits import MAX_CHANNELS, MAX_NAME_LENGTH, require_at_most
 from service.ingest.options import ReadOptions
 from service.ingest.tidy import Column, Tidy, as_text, factorise, pairs
-from service.ingest.units import Unit, in_watts, unit_named
+from service.ingest.units import Unit, in_watts, split_header, unit_named
 
 _UNNAMED = "?"  # stands in for a faulty name until its rows are dropped
+_OR_PARAMETER = {
+    "site": ", or site=NAME, or site_column=HEADER",
+    "appliance": ", or appliance=NAME, or channel_column=HEADER",
+}
 _EXAMPLES = "kWh, Wh, kW, W, m3, L or persons"
 
 
@@ -39,13 +43,15 @@ def names(tidy: Tidy, field: str, what: str, default: str | None) -> Column:
     labels = clean_names(labels)
     labels = labels if default is None else labels.fill_null(default)
     faults = {
-        f"no {what} is named; add a `{what}` column or the parameter {what}=NAME": labels.is_null(),
+        f"no {what} is named; add a column `{what}`{_OR_PARAMETER.get(what, '')}": labels.is_null(),
         f"the {what} is longer than {MAX_NAME_LENGTH} characters": labels.str.len_chars() > MAX_NAME_LENGTH,
         f"the {what} {{}} holds a line break or another control character": labels.str.contains(r"\p{Cc}"),
         f"the {what} {{}} is a number that a spreadsheet has rounded": labels.str.contains(
             r"^\d[.,]\d+[eE]\+\d\d$"
         ),
     }
+    if tidy.read_as["format"] == "json":
+        faults[f"the {what} is a list or an object"] = labels.str.contains(r"^(\[.*\]|\{.*\})$")
     for cause, faulty in faults.items():
         if (faulty := faulty.fill_null(False)).any():
             tidy.reject(column.spread(faulty.to_numpy()), lambda entry: cause.format(column.quoted(entry)))  # noqa: B023
@@ -127,11 +133,28 @@ class Channels:
         )
         return words.gather(column.codes[self.last_entry])
 
-    def site_zones(self, options: ReadOptions) -> pl.Series:
-        """Null for a new site whose zone nothing gives."""
-        named = options.stamp_timezone if clocks.is_zone(options.stamp_timezone or "") else None
-        zones = self.stored["timezone"].cast(pl.String)
-        return zones.fill_null(default) if (default := options.timezone or named) else zones
+    def zones(self, tidy: Tidy, options: ReadOptions) -> tuple[pl.Series, Column]:
+        """The zone of each channel's site, and of each entry's stamps. Null where nothing gives it."""
+        of_sites = self.stored["timezone"].cast(pl.String)
+        of_stamps = pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        if "timezone" in tidy.columns:
+            column = tidy.columns["timezone"].textual()
+            labels = clean_names(column.labels)
+            unknown = np.array([bool(zone) and not clocks.is_zone(zone) for zone in labels])
+            cause = "the time zone {} is not an IANA name such as Europe/Madrid"
+            tidy.reject(column.spread(unknown), lambda entry: cause.format(column.quoted(entry)))
+            codes = column.codes[self.last_entry]
+            tidy.reject(column.codes != codes[self.index], "the channel's rows differ in their time zone")
+            of_stamps = labels.set(pl.Series(unknown), None).gather(codes)
+        for zone in (options.stamp_timezone, tidy.read_as.get("stamp_timezone")):
+            of_stamps = of_stamps.fill_null(zone) if zone else of_stamps
+        if of_sites.has_nulls():
+            named = of_stamps.is_in(list(filter(clocks.is_zone, of_stamps.drop_nulls().unique())))
+            of_sites = of_sites.fill_null(
+                options.timezone or of_stamps.clone().set(~named.fill_null(False), None)
+            )
+        coded = Column.of(of_stamps.fill_null(of_sites))
+        return of_sites, Column(coded.labels, self.each(coded.codes))
 
 
 @dataclass
@@ -173,7 +196,8 @@ def _requested_units(channels: Channels, options: ReadOptions, fixed: str | None
         fits = general and (not own or general.held == own)
         given.append(by_name.get(roles.words_of(name)) or (options.unit if fits else fixed))
         # Water and temperature each come in several units, which are not guessed.
-        implied.append(None if own in ("m3", "degC") else own)
+        in_name = split_header(name)[1]
+        implied.append(in_name.name if in_name else None if own in ("m3", "degC") else own)
     per_channel = (
         pl.Series(units, dtype=pl.String).gather(channels.name.codes) for units in (given, implied)
     )

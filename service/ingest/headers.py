@@ -13,7 +13,7 @@ from service.ingest.units import split_header
 NAMES = {
     field: names.split()
     for field, names in {
-        "site": "site siteid sitename nmi mpan mpxn ean eancode cups pod prm esiid lclid meterpoint "
+        "site": "site siteid sitename nmi mpan mprn mpxn ean eancode cups pod prm esiid lclid meterpoint "
         "meteringpoint meteringpointid zahlpunkt usagepoint servicepoint servicepointid premise premiseid "
         "household householdid house houseid home homeid building buildingid meterid meter meternumber "
         "meterno meterserial meterserialnumber serialnumber customer customerid account accountid "
@@ -24,7 +24,8 @@ NAMES = {
         "quality": "quality qualityflag qualitymethod readquality validatiestatus metodoobtencion "
         "realestimado estimated isestimated readtype readingtype status",
         "revised_at": "revisedat revised revisiontime",
-        "resolution": "resolution intervallength intervalminutes",
+        "resolution": "resolution intervallength intervalminutes duration durationminutes",
+        "timezone": "timezone tz",
         "role": "role",
         "measure": "measure",
         "name": "name signal signalname event eventname key",
@@ -44,15 +45,15 @@ TIME = any_word(
     r"^day$ ^dag$ ^tag$ datum tijd\w* zeit\w* uhrzeit fecha hora data(?!.\w) giorno ora jour heure "
     r"horodate debut hour hr ^he$ uur stunde period\w* interval slot recorded when last_changed"
 )
-END = any_word(r"end\w{0,3} until to tot bis fin fine hasta stop\w* finish\w* eind\w* ^he$")
+END = any_word(r"end\w{0,3} until to til tot bis fin fine hasta stop\w* finish\w* eind\w* ^he$")
 HOUR_NUMBER = any_word("hour hr he hora ora heure uur stunde")
 PERIOD_NUMBER = any_word(r"period\w* interval slot")
-UTC = any_word("utc gmt")
+UTC = any_word("utc gmt unix epoch")
 # Dates and numbers that describe a row, and are never its stamp or its reading.
 ASIDE = any_word(
     r"created updated modified inserted loaded exported_(at|on) revised received_at bill\w* ^id$ "
     r"^index$ ^row$ ^no$ ^nr$ unnamed costs? price charges? eur usd gbp aud kosten prijs precio ^year$ "
-    r"^month$ ^week\w*$ notes? comments? remarks? ^lat\w*$ ^lon\w*$ ^duration\b.*"
+    r"^month$ ^week\w*$ notes? comments? remarks? ^lat\w*$ ^lon\w*$ ^duration\b.* version revision seq\w*"
 )
 _CLOCK = r"\d\d?[:.h]\d\d(?::\d\d)?(?: ?[ap]m)?"
 CLOCK_OR_RANGE = rf"({_CLOCK})(?: ?(?:-|\u2013|to) ?({_CLOCK}))?"

@@ -11,15 +11,15 @@ from service.errors import InvalidInput
 from service.ingest import headers
 from service.ingest.numbers import GAP_WORDS
 from service.ingest.options import ReadOptions
-from service.ingest.roles import is_recognised, role_of, words_of
+from service.ingest.roles import is_recognised, names_a_flow, role_of, words_of
 from service.ingest.stamps import clock_text, looks_dated
-from service.ingest.tidy import Table, as_text
+from service.ingest.tidy import Table, as_text, is_text
 from service.ingest.units import split_header, unit_named
 
 Subject = Literal["readings", "power", "cycles", "signals"]
 Shape = Literal["reading per row", "day per row", "column per channel", "column per site"]
 
-_COMMON = ("site", "channel", "source_row")
+_COMMON = ("site", "channel", "timezone", "source_row")
 _FIELDS: dict[Subject, tuple[str, ...]] = {
     "readings": (*_COMMON, "unit", "quality", "revised_at", "resolution", "role", "measure"),
     "power": (*_COMMON, "unit", "quality", "revised_at"),
@@ -27,7 +27,7 @@ _FIELDS: dict[Subject, tuple[str, ...]] = {
     "signals": (*_COMMON, "name", "received_at"),
 }
 _SAMPLE = 20
-_ROWS_COMPARED = 2000
+_MOST_CHANNEL_NAMES = 50
 
 
 @dataclass
@@ -72,6 +72,8 @@ def find_layout(table: Table, subject: Subject, options: ReadOptions) -> Layout:
         layout.values = [layout.named(options.value_column, "value_column")]
     _find_named(layout, table, subject)
     _find_times(layout, table, subject)
+    if subject == "readings":
+        _find_by_content(layout, table)
     _find_units_row(layout, table)
     _find_values(layout, table, subject, options)
     if subject in ("readings", "power"):
@@ -108,6 +110,20 @@ def _find_named(layout: Layout, table: Table, subject: Subject) -> None:
             )
             if name not in layout.fields and not values:
                 layout.fields[name] = position
+
+
+def _find_by_content(layout: Layout, table: Table) -> None:
+    """Under any header, a column of words such as `import` and `export` names the channel."""
+    fields = layout.fields
+    for position in [*layout.unused[:_SAMPLE], *filter(None, [fields.get("quality")])]:
+        cells, key = table.column(position), headers.key_of(layout.headers[position])
+        if key == "interval" and cells.n_unique() == 1 and not _only_dates(table, fields["timestamp"]):
+            fields.setdefault("resolution", position)
+        if "channel" in fields or not is_text(cells) or not all(map(is_recognised, _sample(table, position))):
+            continue
+        names = as_text(cells.drop_nulls().unique().head(_MOST_CHANNEL_NAMES))
+        if all(map(is_recognised, names)) and any(map(names_a_flow, names)):
+            fields["channel"] = fields.pop("quality") if position == fields.get("quality") else position
 
 
 def _find_times(layout: Layout, table: Table, subject: Subject) -> None:
@@ -243,20 +259,20 @@ def _find_values(layout: Layout, table: Table, subject: Subject, options: ReadOp
     numeric = [p for p in unused if p in plain or _holds_values(layout, table, p)]
     if not numeric:
         layout.refuse("No column of values was found. Add value_column=HEADER.", "value_column")
-    known = [p for p in numeric if p in plain or is_recognised(split_header(names[p])[0])]
-    has_site = "site" in layout.fields or options.site
-    if options.columns == "sites" or (
-        not options.columns and not has_site and not known and len(numeric) > 1
-    ):
+    named = [p for p in numeric if p in plain or is_recognised(split_header(names[p])[0])]
+    with_unit = [p for p in numeric if split_header(names[p])[1] or p in layout.units]
+    known = sorted({*named, *with_unit})
+    siteless = not ("site" in layout.fields or options.site) and len(numeric) > max(2 * len(named), 1)
+    if options.columns == "sites" or (siteless and not options.columns):
         layout.values, layout.shape = numeric, "column per site"
-        return
-    telling = known or [p for p in numeric if split_header(names[p])[1] or p in layout.units]
-    if len(numeric) == 1 or (len(plain) == 1 and known == plain and not options.columns):
+    elif len(numeric) == 1 or (len(plain) == 1 and known == plain and not options.columns):
         layout.values = plain or numeric
     elif "channel" not in layout.fields and (
-        options.columns or (len(plain) < 2 and (telling or subject == "power"))
+        options.columns or (len(plain) < 2 and (known or subject == "power"))
     ):
-        layout.values, layout.shape = numeric, "column per channel"
+        # Where headers state units, numbers under an unknown header without one are keys or codes.
+        keyed = with_unit and not (options.columns or options.unit or options.channel_units)
+        layout.values, layout.shape = known if keyed else numeric, "column per channel"
     elif len(plain) == 1:
         layout.values = plain
     else:
@@ -291,23 +307,18 @@ def _holds_values(layout: Layout, table: Table, position: int) -> bool:
 
 def _require_no_hidden_channels(layout: Layout, table: Table) -> None:
     """Rows that differ only in a column that is not read would overwrite each other."""
-    if not (unused := layout.unused[:20]):
-        return
-    head = table.cells.head(_ROWS_COMPARED)
-    keys = [p for name, p in layout.fields.items() if name != "source_row"]
-    distinct = head[:, keys].n_unique()
-    if distinct > 0.75 * head.height:
-        return
-    for position in unused:
-        words = words_of(layout.headers[position])
-        labels = not _is_numeric(_sample(table, position)) or headers.field_of(words) or words.endswith("id")
-        few = head[:, position].n_unique() <= head.height / 2 or head.height < 4
-        if (
-            labels
-            and few
-            and not headers.ASIDE.search(words.replace("id", ""))
-            and head[:, [*keys, position]].n_unique() >= 1.5 * distinct
-        ):
+    varying = [
+        position
+        for position in layout.unused[:_SAMPLE]
+        if not headers.ASIDE.search(words_of(layout.headers[position]).removeprefix("id"))
+        and not table.column(position).dtype.is_nested()
+        and not any(re.search(r"\d[.,]\d", cell) or looks_dated(cell) for cell in _sample(table, position))
+        and 1 < table.column(position).n_unique() <= max(table.cells.height / 2, 3)
+    ]
+    keys = [position for name, position in layout.fields.items() if name != "source_row"]
+    distinct = table.cells[:, keys].hash_rows().n_unique() if varying else table.cells.height
+    for position in varying if distinct < 0.9 * table.cells.height else []:
+        if table.cells[:, [*keys, position]].hash_rows().n_unique() > 1.1 * distinct:
             header = layout.headers[position]
             layout.refuse(
                 f"Rows with the same stamp differ in {header!r}. "

@@ -64,7 +64,7 @@ def _of_runs(step: Ints, length: Ints, stored: Ints) -> Ints:
     usable = ~closes & (step > 0)
     shortest = np.minimum.reduceat(np.where(usable, step, _NO_STEP), firsts)[member]
     common = np.gcd.reduceat(np.where(usable, step, 0), firsts)[member]
-    finest = np.where(common >= 5 * MINUTE, common, shortest)
+    finest = np.where((common >= 5 * MINUTE) & (shortest < 7 * DAY), common, shortest)
     # A few corrections, hours apart, are still readings of the stored resolution.
     stored_fits = (stored > 0) & ((finest == _NO_STEP) | (finest % np.maximum(stored, 1) == 0))
     finest = np.where(stored_fits, stored, np.where(finest > DAY, 0, finest))

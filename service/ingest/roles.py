@@ -21,9 +21,9 @@ def any_word(patterns: str) -> re.Pattern[str]:
 
 
 _NOT_USE = any_word(
-    r"reactive reactiva reactief blind\w* kvarh? varh? kvah? apparent volt\w* current amps? frequency "
-    r"power_factor pf gas temp temperature humidity co2 carbon max maximum min minimum peak_demand "
-    r"cost price forecast predicted baseline occupan\w+ people persons head_count entries exits "
+    r"reactive reactiva reactief blind\w* kvarh? varh? kvah? apparent volt\w* current(?!.read) amps? frequency "
+    r"power_factor pf gas temp temperature humidity co2 carbon max maximum ^min minimum "
+    r"peak_demand cost price forecast predicted baseline occupan\w+ people persons head_count entries exits "
     r"(?<!hot.)water(?!.?(heat|pump)) ^[qkv]\d$"
 )
 _EXPORT = any_word(
@@ -50,8 +50,12 @@ _PLAIN_USE = any_word(
     r"consumption consumed usage use used energy electricity electric elec load grid active kwh total site "
     r"consumo consommation verbruik verbrauch strom energia energie activa attiva aggregate whole house home "
     r"household general supply meter register tariff? tarief rate (on_|off_|mid_)?peak shoulder day night "
-    r"dag nacht low high normal normaal dal piek standard economy ht nt hp hc [tpfl]_\d net netto"
+    r"dag nacht low high normal normaal dal piek standard economy ht nt hp hc [tpfl]_\d net netto "
+    r"power avg average mean global reading current per half hour min minutes interval"
 )
+_NUMBERED_SITE = any_word(r"(site|house|home|household|meter)_\d+")
+_FROM_GRID = any_word("mains? grid import")
+_DEMAND_SIDE = any_word("consumption usage use load")
 _TOTAL = any_word("total totaal totale gesamt sum summe aggregate overall")
 _WHOLE = any_word("consumption usage energy electricity import export kwh verbruik verbrauch consumo")
 _TARIFF = any_word(
@@ -81,8 +85,14 @@ def role_of(channel_name: str) -> Role:
 
 
 def _is_plain_use(name: str) -> bool:
-    rest, found = _PLAIN_USE.subn("", words_of(re.sub(r"\([^()]*\)", " ", name)))
-    return found > 0 and not re.search(r"[^\d ]", rest)
+    words = words_of(re.sub(r"\([^()]*\)", " ", name))
+    rest, found = _PLAIN_USE.subn("", words)
+    return found > 0 and not re.search(r"[^\d ]", rest) and not _NUMBERED_SITE.fullmatch(words)
+
+
+def is_whole_site(name: str) -> bool:
+    """Whether a name such as `Total consumption` says no more than `mains` does."""
+    return _is_plain_use(name) and not (_TARIFF.search(words_of(name)) or is_signed(name))
 
 
 def is_signed(channel_name: str) -> bool:
@@ -94,11 +104,19 @@ def is_recognised(channel_name: str) -> bool:
     return role_of(channel_name) is not Role.OTHER or bool(_NOT_USE.search(words_of(channel_name)))
 
 
+def names_a_flow(name: str) -> bool:
+    """Whether a name says that this is import, export, generation or gas, rather than a tariff or a place."""
+    words = words_of(name)
+    return "gas" in words.split() or any(flow.search(words) for flow in (_IMPORT, _EXPORT, _GENERATION))
+
+
 def is_total_of(name: str, others: list[str]) -> bool:
     """Whether a channel sums others of its role: `Total` beside `Peak`, `Import` beside `Import T1`, `T2`."""
     words = words_of(name)
     if _TOTAL.search(words):
         return any(not _TOTAL.search(words_of(other)) and not is_signed(other) for other in others)
+    if _DEMAND_SIDE.fullmatch(words) and any(_FROM_GRID.search(words_of(other)) for other in others):
+        return True
     parts = _TARIFF if _WHOLE.fullmatch(words) else re.compile(f"^{re.escape(words)} ")
     return sum(bool(parts.search(words_of(other))) for other in others) > 1
 

@@ -12,7 +12,7 @@ from service.ingest.layout import Layout, Subject
 from service.ingest.limits import MAX_ROWS, require_at_most
 from service.ingest.numbers import canonical, parse_numbers
 from service.ingest.options import ReadOptions
-from service.ingest.roles import is_recognised, words_of
+from service.ingest.roles import is_recognised, is_whole_site, words_of
 from service.ingest.stamps import clock_text, parse_clocks, parse_stamps
 from service.ingest.tidy import Column, Table, Tidy, as_text, is_text, pairs, spellings
 from service.ingest.units import split_header, unit_named
@@ -149,7 +149,7 @@ def _said_by_headers(layout: Layout, subject: Subject, options: ReadOptions) -> 
         said |= _slots(titles)
     elif subject != "cycles" and not (options.channel or options.appliance):
         # One column headed `Export` or `Gas` is not the mains.
-        plain = headers.is_plain_value(titles[0]) or words_of(names[0]) == "power"
+        plain = headers.is_plain_value(titles[0]) or is_whole_site(names[0])
         said |= {"channel": [names[0]]} if is_recognised(names[0]) and not plain else {}
     return said
 

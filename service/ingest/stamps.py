@@ -218,6 +218,8 @@ def parse_duration(text: str | None) -> int:
     """`PT30M`, `00:30:00`, `30 min` or plain minutes, in ms. Zero for a blank and -1 for anything else."""
     if not (text := (text or "").strip()):
         return 0
+    if text in ("300", "600", "900", "1800", "3600", "86400"):  # as minutes, no meter's interval
+        return int(text) * SECOND
     if span := _SPAN.fullmatch(text.lower()):
         return int(span[1]) * {"s": SECOND, "h": HOUR, "d": DAY}.get(span[2], MINUTE) or -1
     try:

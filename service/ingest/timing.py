@@ -13,7 +13,7 @@ from service.ingest.limits import COARSEST_RESOLUTION, EARLIEST, FINEST_RESOLUTI
 from service.ingest.options import ReadOptions
 from service.ingest.resolution import in_time_order, infer_durations
 from service.ingest.stamps import Stamps, parse_clocks, parse_duration, parse_stamps
-from service.ingest.tidy import Column, Tidy, as_text, factorise
+from service.ingest.tidy import Tidy, as_text, factorise
 
 _SAFE = 10_000 * DAY  # stands in for a faulty stamp until its row is dropped
 _FIX = (
@@ -30,10 +30,7 @@ class Timing:
     present: Mask  # entries that have a value
 
     def __post_init__(self) -> None:
-        self.site_zones = self.channels.site_zones(self.options)
-        stated = self.options.stamp_timezone or self.tidy.read_as.get("stamp_timezone")
-        zones = Column.constant(stated, len(self.channels)) if stated else Column.of(self.site_zones)
-        self.zones = Column(zones.labels, self.channels.each(zones.codes))  # of stamps, per entry
+        self.site_zones, self.zones = self.channels.zones(self.tidy, self.options)
         self.date_order = self.options.date_order
         self.at_end = (self.options.stamp or self.tidy.read_as.get("stamp")) == "end"
 
@@ -113,6 +110,7 @@ class Timing:
         if not step.all():
             self.tidy.reject((step == 0) & (position > 0), "a series needs a resolution, such as PT30M")
         stamp = self._later(first, position, step)
+        self.tidy.reject(step > COARSEST_RESOLUTION, "the resolution is longer than a day")
         self.tidy.reject(stamp >= LATEST, f"the series' end {_RANGE}")
         return stamp
 
@@ -225,6 +223,7 @@ class Timing:
         tidy, channels = self.tidy, self.channels
         wall, local, _, stamps = self._read("timestamp")
         duration, instant = self._stated_resolutions(), channels.each(register)
+        stored = channels.stored["resolution"].cast(pl.Int64).fill_null(0).to_numpy()
         self.at_end = "end" not in tidy.columns and (
             self.at_end or (stamps.closes_days and not self.options.stamp)
         )
@@ -234,7 +233,8 @@ class Timing:
             stamp = clocks.midnights(wall, self.zones)
             if tidy.position is None and not duration.any():
                 self._reject_times_left_out(stamp, instant)
-                duration = np.broadcast_to(DAY, len(tidy))
+                lone = np.bincount(channels.index, minlength=len(channels)) == 1
+                stored = np.where(lone | (stored == DAY), DAY, 0)
         else:
             stamp = self._settled("timestamp", wall, local, closing=self.at_end)
         if "end" in tidy.columns:
@@ -245,11 +245,16 @@ class Timing:
                 ended & (length <= 0) & ~instant & self.present, "the interval does not end after its start"
             )
             duration = np.where(ended, _exclusive(length), duration)
-        stored = channels.stored["resolution"].cast(pl.Int64).fill_null(0).to_numpy()
         if tidy.position is not None:
             duration = duration if duration.all() else np.where(duration > 0, duration, channels.each(stored))
             stamp = self._in_series(stamp, tidy.position, duration)
         order = in_time_order(channels.index, stamp)
+        if (
+            self.options.resolution
+            and tidy.position is None
+            and not tidy.columns.keys() & {"end", "resolution"}
+        ):
+            self._reject_overlaps(stamp, order, instant)
         if not register.all() and not duration.all():
             duration = np.where(duration > 0, duration, self._inferred(stamp, order, stored))
         if register.any():
@@ -269,6 +274,16 @@ class Timing:
         if len(stamp) >= 4 * days:
             self.tidy.reject(
                 ~instant, "many rows share this date, but no column of times was found; head it `time`"
+            )
+
+    def _reject_overlaps(self, stamp: Ints, order: Ints | slice, instant: Mask) -> None:
+        step, channel = np.diff(stamp[order]), self.channels.index[order]
+        close = np.flatnonzero(step <= self.options.resolution_ms * 0.75)
+        if len(close := close[(step[close] > 0) & (channel[close] == channel[close + 1])]):
+            overlaps = np.zeros(len(stamp), bool)
+            overlaps[np.arange(len(stamp))[order][close + 1]] = True
+            self.tidy.reject(
+                overlaps & ~instant & self.present, "the stamps lie closer than `resolution` says"
             )
 
     def _later(self, stamp: Ints, steps: Ints | int, duration: Ints) -> Ints:

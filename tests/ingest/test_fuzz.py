@@ -52,7 +52,7 @@ LIKELY |= dict.fromkeys(
     ["value", "kWh", "hour", "period", "Export (Wh)", "00:00", "12:00", "source_row"], NUMBERS
 )
 LIKELY |= dict.fromkeys(
-    ["site", "channel", "unit", "quality", "resolution", "measure", "name", "tags", ""], WORDS
+    ["site", "channel", "unit", "quality", "resolution", "measure", "name", "tags", "tz", ""], WORDS
 )
 LIKELY |= dict.fromkeys(["time", "end time", "occupied_since"], CLOCKS)
 

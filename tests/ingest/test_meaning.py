@@ -111,6 +111,7 @@ def test_only_a_net_channel_is_signed():
         ("Peak kWh,Off-peak kWh,Total kWh", ["Peak", "Off-peak"]),
         ("Import kWh,Import T1 kWh,Import T2 kWh", ["Import T1", "Import T2"]),
         ("Consumption kWh,Peak kWh,Off-peak kWh", ["Peak", "Off-peak"]),
+        ("grid kWh,solar kWh,use kWh", ["grid"]),
         ("Total kWh,Export kWh,oven kWh", ["Total"]),
         ("Import kWh,Import kW,Import kvarh", ["Import kWh"]),
         ("mains kWh,controlled load kWh,solar kWh", ["mains", "controlled load"]),

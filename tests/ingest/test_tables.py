@@ -50,6 +50,8 @@ SAME_TWO_HOURS = {
     "hour ending": "date,Hour Ending,kWh\n2024-01-13,1,1.5\n2024-01-13,2,2",
     "day per row": "date,00:00,01:00,Total\n2024-01-13,1.5,2,3.5",
     "numbered hours": lines("date," + ",".join(f"H{n}" for n in range(1, 25)), "2024-01-13,1.5,2" + "," * 22),
+    "any words for use": "time,Total Electricity Consumption\n2024-01-13 00:00,1.5\n2024-01-13 01:00,2",
+    "a column of zones": "time,tz,kWh\n2024-01-13 09:00,Asia/Tokyo,1.5\n2024-01-13 10:00,Asia/Tokyo,2",
     "an index": ",time,value\n0,2024-01-13 00:00,1.5\n1,2024-01-13 01:00,2",
     "unknown headers": "quand,combien\n2024-01-13 00:00,1.5\n2024-01-13 01:00,2",
     "json rows": '{"rows": [{"time": 1705104000, "value": 1.5}, {"time": 1705107600, "value": "2"}]}',
@@ -138,9 +140,21 @@ def test_no_column_of_readings_is_passed_over():
         read(body.format("about 2"), resolution="PT1H", **HOME)
 
 
+@pytest.mark.parametrize("header", ["type", "Read Type"])
+def test_a_column_of_flows_names_the_channel_under_any_header(header):
+    body = f"time,value,{header}\n2024-01-13 00:00,1,Active Export (kW)"
+    assert listed(read(body, site="a", timezone="UTC", resolution="PT30M"))[0][1::3] == (
+        "Active Export (kW)",
+        0.5,
+    )
+
+
 def test_a_column_per_site():
-    batch = read("time,007,MT_2\n2024-01-13T00:00Z,1,2", resolution="PT1H", unit="kWh")
-    assert [(row[0], row[1], row[4]) for row in listed(batch)] == [("007", "mains", 1), ("MT_2", "mains", 2)]
+    batch = read("time,007,house_2\n2024-01-13T00:00Z,1,2", resolution="PT1H", unit="kWh")
+    assert [(row[0], row[1], row[4]) for row in listed(batch)] == [
+        ("007", "mains", 1),
+        ("house_2", "mains", 2),
+    ]
 
 
 def test_a_lone_column_keeps_a_name_that_is_not_use():
@@ -216,6 +230,9 @@ def test_a_faulty_row_is_named_or_skipped(row, cause):
         (gzip.compress(PLAIN.encode())[:-9], "cut short"),
         ('{"series": [{"start": "2024-01-13", "values": [1, true]}]}', "value 2, 'true', is not a number"),
         ('{"series": [{"start": "2024-01-13"}]}', "values"),
+        ('{"start": "2024-01-13", "values": [1], "stamp": "end"}', "query parameter"),
+        ('{"start": "2024-01-13", "values": [1], "resolution": "PT25H"}', "longer than a day"),
+        ("date,value\n2024-01-01,300\n2024-02-01,280\n2024-03-01,290", "a day or less"),
         ('{"rows": [1]}', "Row 1 is not a JSON object"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "bytes",

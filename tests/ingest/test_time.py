@@ -147,6 +147,11 @@ def test_a_resolution_is_not_guessed(starts):
         minutes_of(starts)
 
 
+def test_a_stated_resolution_cannot_make_readings_overlap():
+    with pytest.raises(InvalidInput, match="Row 4: the stamps lie closer"):
+        minutes_of([0, 60, 90], resolution="PT1H")
+
+
 def test_dates_without_their_times_are_not_days():
     rows = [f"2024-01-13,{quarter}q,1" for quarter in range(8)]
     with pytest.raises(InvalidInput, match="no column of times"):

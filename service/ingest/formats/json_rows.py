@@ -27,7 +27,7 @@ from service.ingest.tidy import Column, Table, Tidy
 _LISTS = ("series", "rows", "sites", "items", "readings", "data")
 _SERIES_FIELDS = {
     key_of(name): name
-    for name in ("site", "channel", "resolution", "unit", "quality", "revised_at", "measure")
+    for name in ("site", "channel", "resolution", "unit", "quality", "revised_at", "measure", "timezone")
 } | {"start": "timestamp", "appliance": "channel"}
 _NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|\bNaN\b')
 _SHAPE = (
@@ -91,6 +91,8 @@ def _items(document: Any) -> tuple[Items, dict[str, Any]]:
     if len(lists) != 1 or not isinstance(document[lists[0]], list):
         raise InvalidInput(f"The JSON needs one list of series or of rows. {_SHAPE}")
     shared = {key: value for key, value in document.items() if key_of(key) in _SERIES_FIELDS}
+    if misplaced := (document.keys() - shared.keys()) & ReadOptions.model_fields.keys():
+        raise InvalidInput(f"`{min(misplaced)}` is a query parameter, not a field of the body.")
     return document[lists[0]], shared
 
 
@@ -135,6 +137,10 @@ def _series(fields: dict[str, list[Any]], options: ReadOptions) -> Tidy:
     values, unreadable, _ = parse_numbers(cells, options.decimal)
     series = np.repeat(np.arange(len(lists), dtype=np.int32), lengths)
     position = np.arange(len(series)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    if misplaced := [
+        key for key in fields if key in ReadOptions.model_fields and key_of(key) not in _SERIES_FIELDS
+    ]:
+        raise InvalidInput(f"`{misplaced[0]}` is a query parameter, not a field of a series.")
     named = {key: _SERIES_FIELDS.get(key_of(key)) for key in fields}
     columns = {name: _column(fields[key]).take(series) for key, name in named.items() if name}
     read_as = {"format": "json", "shape": "series", "ignored": [key for key in fields if not named[key]][:50]}
