@@ -58,6 +58,21 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "addresses",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("tenant_id", sa.Integer(), nullable=False),
+        sa.Column("topics", sa.JSON(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["tenant_id"], ["tenants.id"], name="addresses_tenant_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="addresses_pk"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("addresses_by_tenant_id", "addresses", ["tenant_id"])
+    op.create_table(
         "api_keys",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("tenant_id", sa.Integer(), nullable=False),
@@ -191,6 +206,10 @@ def upgrade() -> None:
         sa.Column("event_id", sa.Integer(), nullable=False),
         sa.Column("site_id", sa.Integer(), nullable=False),
         sa.Column("control", sa.Boolean(), nullable=False),
+        sa.Column("withheld", sa.Text(), nullable=True),
+        sa.Column("baseline_kwh", sa.Double(), nullable=True),
+        sa.Column("reduction_kwh", sa.Double(), nullable=True),
+        sa.Column("measured_version", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(
             ["event_id"], ["events.id"], name="event_sites_event_id_fk", ondelete="CASCADE"
         ),
@@ -280,6 +299,22 @@ def upgrade() -> None:
         sqlite_where=sa.text("active"),
     )
     op.create_index("models_by_site_id", "models", ["site_id"])
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("address_id", sa.Integer(), nullable=False),
+        sa.Column("site_id", sa.Integer(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["address_id"], ["addresses.id"], name="outbox_address_id_fk", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["site_id"], ["sites.id"], name="outbox_site_id_fk", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="outbox_pk"),
+    )
+    op.create_index("outbox_by_address_id_attempts_id", "outbox", ["address_id", "attempts", "id"])
+    op.create_index("outbox_by_site_id", "outbox", ["site_id"])
     op.create_table(
         "site_states",
         sa.Column("site_id", sa.Integer(), autoincrement=False, nullable=False),

@@ -2,22 +2,162 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from service.store.bulk import among
-from service.store.tables import event_sites, events
+from service.errors import NotFound
+from service.store.bulk import among, insert_new
+from service.store.tables import event_sites, events, sites
+
+
+class Status(StrEnum):
+    RECORDED = "recorded"  # Loadlens has sent nothing
+    DISPATCHING = "dispatching"  # the server may hold some or all of it
+    DISPATCHED = "dispatched"
+    STOPPED = "stopped"  # cancelled while under way, so it lasted until then
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    tenant_id: int
+    name: str
+    start: int
+    duration: int
+    status: str
+    details: dict[str, Any]  # `signal`, `timezone`, and `target` and `openadr_id` on the OpenADR server
+
+    @property
+    def end(self) -> int:
+        return self.start + self.duration
+
+
+class Member(NamedTuple):
+    site_id: int
+    site: str
+    control: bool
+    withheld: str | None
+    baseline_kwh: float | None
+    reduction_kwh: float | None
+    measured_version: int | None
+
+    @property
+    def called(self) -> bool:
+        return not self.control and not self.withheld
+
+
+class Booking(NamedTuple):
+    """A site's part in an event that stands."""
+
+    site_id: int
+    event_id: int
+    start: int
+    end: int
+    control: bool
+    status: str
+
+
+END = events.c.start + events.c.duration
+BOOKINGS = (
+    select(event_sites.c.site_id, events.c.id, events.c.start, END, event_sites.c.control, events.c.status)
+    .join_from(event_sites, events)
+    .where(events.c.status != Status.CANCELLED, event_sites.c.withheld.is_(None))
+)
 
 
 def periods(connection: Connection, site_ids: Sequence[int]) -> dict[int, list[tuple[int, int]]]:
     """The start and end of each event in which a site was asked to change its load."""
-    query = (
-        select(event_sites.c.site_id, events.c.start, events.c.start + events.c.duration)
-        .join_from(event_sites, events)
-        .where(among(connection, event_sites.c.site_id, site_ids))
-        .where(~event_sites.c.control, events.c.status != "cancelled")
-    )
+    query = BOOKINGS.where(among(connection, event_sites.c.site_id, site_ids), ~event_sites.c.control)
     found = defaultdict(list)
-    for site_id, start, end in connection.execute(query):
+    for site_id, _, start, end, *_ in connection.execute(query):
         found[site_id].append((start, end))
     return found
+
+
+def bookings(connection: Connection, tenant_id: int, start: int, end: int) -> list[Booking]:
+    """Those that overlap a span."""
+    query = BOOKINGS.where(events.c.tenant_id == tenant_id, events.c.start < end, start < END)
+    return [Booking(*row) for row in connection.execute(query)]
+
+
+def get(connection: Connection, tenant_id: int, name: str, *, lock: bool = False) -> Event:
+    query = select(events).filter_by(tenant_id=tenant_id, name=name)
+    row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+    if row is None:
+        raise NotFound(f"There is no event {name!r}.")
+    return Event(*row)
+
+
+def find(
+    connection: Connection, tenant_id: int, limit: int, *, after: Event | None = None, site_id: int | None = None
+) -> list[Event]:
+    """Latest first."""
+    query = select(events).filter_by(tenant_id=tenant_id)
+    if after:
+        tied = (events.c.start == after.start) & (events.c.id < after.id)
+        query = query.where((events.c.start < after.start) | tied)
+    if site_id:
+        query = query.where(events.c.id.in_(select(event_sites.c.event_id).filter_by(site_id=site_id)))
+    ordered = query.order_by(events.c.start.desc(), events.c.id.desc())
+    return [Event(*row) for row in connection.execute(ordered.limit(limit))]
+
+
+def ended_by(connection: Connection, tenant_id: int, moment: int, limit: int) -> list[Event]:
+    """The latest events that took place before a moment."""
+    query = select(events).where(events.c.tenant_id == tenant_id, moment >= END, events.c.status != Status.CANCELLED)
+    return [Event(*row) for row in connection.execute(query.order_by(events.c.start.desc()).limit(limit))]
+
+
+def create(connection: Connection, tenant_id: int, name: str, **values: Any) -> Event:
+    """The event of that name, locked. The values count only if it is new."""
+    insert_new(connection, events, [{"tenant_id": tenant_id, "name": name, **values}])
+    return get(connection, tenant_id, name, lock=True)
+
+
+def change(connection: Connection, event: Event, **values: Any) -> Event:
+    changing = update(events).filter_by(id=event.id).values(values)
+    return Event(*connection.execute(changing.returning(events)).one())
+
+
+def members(connection: Connection, event: Event, site_id: int | None = None) -> list[Member]:
+    query = select(event_sites.c.site_id, sites.c.name, *event_sites.c[*Member._fields[2:]])
+    query = query.join_from(event_sites, sites).where(event_sites.c.event_id == event.id)
+    if site_id:
+        query = query.where(sites.c.id == site_id)
+    return [Member(*row) for row in connection.execute(query.order_by(sites.c.name))]
+
+
+def sizes(connection: Connection, of: Sequence[Event]) -> dict[tuple[int, bool], int]:
+    """The number of sites, by event id and whether they are controls."""
+    keys = event_sites.c["event_id", "control"]
+    query = select(*keys, func.count()).where(among(connection, event_sites.c.event_id, [one.id for one in of]))
+    return {(event_id, control): count for event_id, control, count in connection.execute(query.group_by(*keys))}
+
+
+def set_members(connection: Connection, event: Event, is_control: dict[int, bool]) -> None:
+    connection.execute(delete(event_sites).filter_by(event_id=event.id))
+    rows = [{"event_id": event.id, "site_id": site, "control": is_control[site]} for site in sorted(is_control)]
+    insert_new(connection, event_sites, rows)
+
+
+def change_members(connection: Connection, event: Event, changes: dict[int, dict[str, Any]]) -> None:
+    """Set the same fields of several members, by site id."""
+    if changes:
+        named = update(event_sites).filter_by(event_id=event.id, site_id=bindparam("member"))
+        connection.execute(named, [{"member": site_id, **changes[site_id]} for site_id in sorted(changes)])
+
+
+def behind_vens(connection: Connection, tenant_id: int, ven_ids: Sequence[str]) -> list[tuple[int, str]]:
+    """The id and VEN of every site that one of these VENs serves."""
+    query = select(sites.c.id, sites.c.ven_id).filter_by(tenant_id=tenant_id)
+    return list(map(tuple, connection.execute(query.where(among(connection, sites.c.ven_id, ven_ids)))))
+
+
+def hold_sites(connection: Connection, site_ids: Sequence[int]) -> set[int]:
+    """Keep sites from being changed or erased until the commit, and say which still exist."""
+    query = select(sites.c.id).where(among(connection, sites.c.id, site_ids)).order_by(sites.c.id)
+    return set(connection.scalars(query.with_for_update(key_share=True)))

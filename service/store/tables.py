@@ -297,4 +297,32 @@ event_sites = Table(
     owner("event_id", "events", primary_key=True),
     owner("site_id", "sites", primary_key=True, index=True),
     required("control", Boolean),
+    Column("withheld", Text),  # why the dispatch left it out
+    # What the default baseline last made of it, and from which version of its data.
+    Column("baseline_kwh", Double),
+    Column("reduction_kwh", Double),
+    Column("measured_version", BigInteger),
+)
+
+# A tenant's OpenADR server and webhook receivers.
+addresses = numbered(
+    "addresses",
+    owner("tenant_id", "tenants", index=True),
+    required("topics", JSON),  # what is sent there
+    required("host", Text),
+    required("sealed", Text),  # the URL and the secrets, encrypted
+    required("failures", Integer, default=0),  # in a row
+)
+
+# Webhook messages that their receiver has not yet taken.
+outbox = Table(
+    "outbox",
+    metadata,
+    key("id", Text),
+    owner("address_id", "addresses"),
+    owner("site_id", "sites", nullable=True, index=True),
+    required("body", Text),
+    required("created_at", Instant, default=now),
+    required("attempts", Integer, default=0),
+    Index(None, "address_id", "attempts", "id"),
 )

@@ -1,0 +1,67 @@
+"""A cohort: what the best sites can promise together, and who is held back to compare them with."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from service.analysis.arrays import Floats, Ints, Mask
+from service.analysis.demand_response.outlook import TINY, Outlook
+
+# Errors of load have heavy tails: most days are as the last, and then the weather turns.
+TAIL = 5
+TAIL_SCALE = np.sqrt((TAIL - 2) / TAIL)  # gives Student's t a standard deviation of 1
+ASSUMED_SHARE = 0.15
+LEAST_DOUBT = 0.05  # the spread of a share that one event has measured
+
+
+class Promise(NamedTuple):
+    """The mean and standard deviation of amounts that are still to come."""
+
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def of_first(cls, ranked: Outlook) -> Self:
+        """[site + 1]: the load of no site, of the first, of the first two, and so on."""
+        return cls(np.r_[0, ranked.expected.cumsum()], np.r_[0, ranked.running_spread()])
+
+    def times(self, factor: float, doubt: float = 0) -> Self:
+        """Multiplied by an independent factor, whose own standard deviation is `doubt`."""
+        variance = (factor * self.spread) ** 2 + doubt**2 * (self.mean**2 + self.spread**2)
+        return type(self)(factor * self.mean, np.sqrt(variance))
+
+    def quantile(self, level: float) -> Floats:
+        """Never below zero, unless an export is expected."""
+        value = self.mean + stdtrit(TAIL, level) * TAIL_SCALE * self.spread
+        return np.where(self.mean >= 0, value.clip(0), value)
+
+    def chance_of(self, goal: float) -> Floats:
+        """The probability of reaching at least the goal."""
+        return stdtr(TAIL, (self.mean - goal) / (TAIL_SCALE * self.spread + TINY))
+
+    def fewest_for(self, goal: float, confidence: float) -> int:
+        """The first entry that reaches the goal with that probability, or else the one that comes closest."""
+        chance = self.chance_of(goal)
+        if (chance >= confidence).any():
+            return int(np.argmax(chance >= confidence))
+        return int(np.argmax(chance if self.mean.max() >= goal else self.mean))
+
+
+def hold_back(groups: Ints, share: float, seed: int) -> Mask:
+    """[site]: a random control group among ranked sites, with the same share of each of groups[site].
+
+    Within a group it takes every so-manieth site from a random start, so it also matches them in size.
+    """
+    held, random = np.zeros(len(groups), bool), np.random.default_rng(seed)
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        held[members] = np.diff(np.floor(np.arange(len(members) + 1) * share + random.random())) > 0
+    return held
+
+
+def measured_share(baseline: Floats, reduction: Floats) -> tuple[float, float]:
+    """The share of load that events shed, and how far the next may stray from it, from kWh[event]."""
+    share = reduction.sum() / baseline.sum()
+    strayed = np.average(np.square(reduction / baseline - share), weights=baseline)
+    return float(np.clip(share, 0, 1)), float(np.sqrt(strayed + LEAST_DOUBT**2 / len(baseline)))

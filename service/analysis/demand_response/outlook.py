@@ -1,0 +1,102 @@
+"""The load that sites are expected to have in a window, and how wrong that tends to be, together."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from service.analysis.arrays import Floats, Ints, Mask
+
+HISTORY_DAYS = 28
+FEWEST_DAYS = 7
+# A site's expectation blends means that forget at these speeds, by how well each has lately done there.
+HALF_LIVES = np.array([0.3, 3, 10])
+TRUST_BEFOREHAND = np.array([0.2, 0.5, 1])
+SHARPNESS = 4
+SKILL_HALF_LIFE = 7
+OTHER_DAY_TYPE = 0.5  # the weight of a day off in expecting a working day, and the reverse
+# Of the error that all sites shared on the last day, this much lasts to the next: weather is slow.
+LASTING_ERROR = 0.8
+CROWD = 30  # among this many sites, half of their common error is taken for real
+LARGEST_SHARED_ERROR = 0.5
+ERROR_HALF_LIFE = 14
+WARM_UP_DAYS = 2
+OWN_ERROR_LASTS = 0.3  # the correlation of a home's forecast errors within a window
+TINY = 1e-9
+
+
+class Outlook(NamedTuple):
+    """kWh. The variance of a sum over sites is that of its `own` parts plus its summed `errors`, squared."""
+
+    expected: Floats  # [site]
+    errors: Floats  # [site, day]: past errors, weighted so that their squares add up to a variance
+    own: Floats  # [site]: the standard deviation of a further error, which no other site shares
+
+    def only(self, rows: Ints | Mask) -> Self:
+        return type(self)(*(part[rows] for part in self))
+
+    @property
+    def spread(self) -> Floats:
+        """[site]: the standard deviation of each site alone."""
+        return np.sqrt(np.square(self.errors).sum(axis=1) + self.own**2)
+
+    def running_spread(self) -> Floats:
+        """[site]: the standard deviation of the sum of the first site, of the first two, and so on."""
+        return np.sqrt(np.square(self.errors.cumsum(axis=0)).sum(axis=1) + (self.own**2).cumsum())
+
+
+def from_history(kwh: Floats, day_off: Mask) -> Outlook:
+    """From kwh[site, day] in the window on the days before, oldest first and NaN where unknown.
+
+    day_off[site, day + 1] ends with the day that is asked about. Each site needs FEWEST_DAYS known days.
+    Every earlier day is expected in the same way from those before it, which gives the errors.
+    """
+    known = np.isfinite(kwh)
+    means = np.stack([_running_mean(kwh, half_life, day_off) for half_life in HALF_LIVES])
+    scored = known & (known.cumsum(axis=1) > WARM_UP_DAYS)
+    missed = np.where(scored, np.square(means[..., :-1] - kwh), np.nan)
+    losses = np.nan_to_num(np.stack([_running_mean(each, SKILL_HALF_LIFE) for each in missed])) + TINY
+    weights = TRUST_BEFOREHAND[:, None, None] * (losses.min(axis=0) / losses) ** SHARPNESS
+    expected = (weights * means).sum(axis=0) / weights.sum(axis=0)
+
+    size = np.where(scored, np.abs(expected[:, :-1]), 0)
+    error = np.where(scored, kwh - expected[:, :-1], 0)
+    crowd = scored.sum(axis=0)
+    shared = error.sum(axis=0) / (size.sum(axis=0) + TINY) * crowd / (crowd + CROWD)
+    lasting = LASTING_ERROR * np.r_[0, shared].clip(-LARGEST_SHARED_ERROR, LARGEST_SHARED_ERROR)
+    expected += np.abs(expected) * lasting
+
+    today = expected[:, -1]
+    growth = np.abs(today) @ scored / (size.sum(axis=0) + TINY)
+    weight = scored * 0.5 ** (np.arange(kwh.shape[1])[::-1] / ERROR_HALF_LIFE)
+    weight /= weight.sum(axis=1, keepdims=True) + TINY
+    errors = np.where(scored, kwh - expected[:, :-1], 0) * growth.clip(0.5, 2) * np.sqrt(weight)
+    return Outlook(today, errors, np.zeros(len(today)))
+
+
+def with_forecasts(history: Outlook, mean: Floats, own: Floats, shared: float) -> Outlook:
+    """Those sites, and after them others whose mean[site, interval] and own[site, interval] are forecast.
+
+    `shared` is the error that all have in common, as a share of the mean. It is taken to go with the others'.
+    """
+    expected, along = mean.sum(axis=1), history.errors.sum(axis=0) + TINY
+    variance = OWN_ERROR_LASTS * own.sum(axis=1) ** 2 + (1 - OWN_ERROR_LASTS) * (own**2).sum(axis=1)
+    errors = np.outer(shared * expected, along / np.linalg.norm(along))
+    return Outlook(*map(np.concatenate, zip(history, (expected, errors, np.sqrt(variance)), strict=True)))
+
+
+def _running_mean(values: Floats, half_life: float, day_off: Mask | None = None) -> Floats:
+    """[site, day + 1]: for each day, the fading mean of the known values[site, day] before it."""
+    days, known = values.shape[1], np.isfinite(values)
+    age = np.arange(days + 1) - np.arange(days)[:, None] - 1
+    fading = np.where(age >= 0, 0.5 ** (age.clip(0) / half_life), 0)
+
+    def summed(terms: Floats) -> Floats:
+        everything = terms @ fading
+        if day_off is None:
+            return everything
+        off = (terms * day_off[:, :-1]) @ fading
+        return OTHER_DAY_TYPE * everything + (1 - OTHER_DAY_TYPE) * np.where(day_off, off, everything - off)
+
+    weight = summed(known.astype(float))
+    unknown = np.full(weight.shape, np.nan)
+    return np.divide(summed(np.where(known, values, 0)), weight, out=unknown, where=weight > 0)

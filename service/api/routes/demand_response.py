@@ -1,0 +1,166 @@
+"""Demand response: whom to call, the events, and what each delivered."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from fastapi import APIRouter, BackgroundTasks, Body, Path, Query, Response
+from pydantic import BaseModel, Field
+
+from service.analysis.clock import MILLISECOND, moment_of
+from service.api.access import Caller, Dispatcher, EventReader, Reader
+from service.api.answers import keep_if_free
+from service.api.parameters import Name, Page, Paged
+from service.api.routes.jobs import JobReply
+from service.errors import Conflict
+from service.jobs import dispatching
+from service.profiles.demand_response import events as recording
+from service.profiles.demand_response.events import EventPlan, Signal
+from service.profiles.demand_response.measurement import MeasurementQuery, measure
+from service.profiles.demand_response.measurement_reply import Measurement
+from service.profiles.demand_response.targeting import target
+from service.profiles.demand_response.targeting_request import TargetRequest, Targets
+from service.profiles.demand_response.traits import Traits
+from service.store import events, jobs
+from service.store.database import Connection
+from service.store.events import Event, Status
+
+router = APIRouter(tags=["Demand response"])
+
+EVENT = "/demand-response/events/{event}"
+EventName = Annotated[Name, Path(description="Your id for the event.", examples=["summer-peak"])]
+EXAMPLE = {"start": "2026-12-15T17:00:00+11:00", "duration": "PT3H"}
+
+
+class EventSummary(BaseModel):
+    id: str
+    start: datetime
+    duration: timedelta
+    status: Status
+    signal: Signal
+    site_count: int
+    control_count: int
+    openadr_id: str | None = Field(None, description="Its id on the OpenADR server.")
+    job_id: str | None = Field(None, description="The job that last dispatched it or took it back.")
+    last_error: str | None = Field(None, description="Why that job last had to try again.")
+
+
+class EventReply(EventSummary):
+    sites: list[str]
+    control: list[str]
+    withheld: dict[str, str] = Field(description="The sites that the dispatch left out, with the reason.")
+
+
+def _summary(event: Event, sizes: dict[tuple[int, bool], int]) -> dict[str, Any]:
+    return event.details | {
+        "id": event.name,
+        "start": moment_of(event.start, event.details["timezone"]),
+        "duration": event.duration * MILLISECOND,
+        "status": event.status,
+        "site_count": sizes.get((event.id, False), 0),
+        "control_count": sizes.get((event.id, True), 0),
+    }
+
+
+def _reply(connection: Connection, event: Event) -> EventReply:
+    members = events.members(connection, event)
+    return EventReply(
+        **_summary(event, events.sizes(connection, [event])),
+        sites=[member.site for member in members if not member.control],
+        control=[member.site for member in members if member.control],
+        withheld={member.site: member.withheld for member in members if member.withheld},
+    )
+
+
+def _traits(caller: Caller, afterwards: BackgroundTasks) -> Traits:
+    traits = Traits(caller.source, caller.runtime.shelf)
+    afterwards.add_task(keep_if_free, caller, traits.seen)
+    return traits
+
+
+def _accepted(caller: Caller, job_id: str, response: Response) -> JobReply:
+    caller.runtime.publish()
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    with caller.database.read() as connection:
+        return JobReply.of(connection, jobs.get(connection, caller.tenant_id, job_id))
+
+
+@router.post("/demand-response/targets")
+def choose_targets(
+    caller: Reader,
+    asked: Annotated[TargetRequest, Body(examples=[EXAMPLE | {"count": 5}])],
+    afterwards: BackgroundTasks,
+) -> Targets:
+    """The best sites to call in a window, for a count or a kW goal, from earlier readings only."""
+    return target(_traits(caller, afterwards), asked)
+
+
+@router.get("/demand-response/events")
+def list_events(caller: EventReader, paging: Paged) -> Page[EventSummary]:
+    """Latest first."""
+    with caller.database.read() as connection:
+        after = events.get(connection, caller.tenant_id, paging.after) if paging.after else None
+        found = events.find(connection, caller.tenant_id, paging.fetch, after=after)
+        sizes = events.sizes(connection, found)
+    return paging.page(found, lambda event: event.name, lambda event: EventSummary(**_summary(event, sizes)))
+
+
+@router.put(EVENT)
+def record_event(
+    caller: Dispatcher,
+    event: EventName,
+    plan: Annotated[EventPlan, Body(examples=[EXAMPLE | {"sites": ["home-00000"], "control": ["home-00001"]}])],
+) -> EventReply:
+    """Record an event, also a past one or one dispatched elsewhere. Nothing is sent."""
+    with caller.database.write() as connection:
+        return _reply(connection, recording.record(connection, caller.tenant_id, event, plan))
+
+
+@router.get(EVENT)
+def get_event(caller: EventReader, event: EventName) -> EventReply:
+    with caller.database.read() as connection:
+        return _reply(connection, events.get(connection, caller.tenant_id, event))
+
+
+@router.post(f"{EVENT}/dispatch", status_code=202)
+def dispatch_event(caller: Dispatcher, event: EventName, response: Response) -> JobReply:
+    """Send the event to the tenant's OpenADR server. Sending it again only brings the cohort up to date."""
+    with caller.database.write() as connection:
+        found = events.get(connection, caller.tenant_id, event, lock=True)
+        dispatching.server_of(caller.runtime, caller.tenant_id).close()
+        job_id = dispatching.begin(connection, found)
+    return _accepted(caller, job_id, response)
+
+
+@router.post(f"{EVENT}/cancel")
+def cancel_event(caller: Dispatcher, event: EventName) -> EventReply:
+    """Call the event off. If it was dispatched, the job `job_id` deletes it from the server."""
+    with caller.database.write() as connection:
+        found = events.get(connection, caller.tenant_id, event, lock=True)
+        found = recording.cancel(connection, found, dispatching.now())
+        if "job_id" in found.details:
+            job_id = dispatching.queue(connection, "withdraw", found)
+            found = events.change(connection, found, details=found.details | {"job_id": job_id})
+        reply = _reply(connection, found)
+    caller.runtime.publish()
+    return reply
+
+
+@router.post(f"{EVENT}/reports", status_code=202)
+def collect_reports(caller: Dispatcher, event: EventName, response: Response) -> JobReply:
+    """Take the VENs' USAGE reports into each site's `openadr` channel now. It also happens by itself."""
+    with caller.database.write() as connection:
+        found = events.get(connection, caller.tenant_id, event, lock=True)
+        if found.status != Status.DISPATCHED:
+            raise Conflict(f"Event {event!r} is {found.status}, so it has no reports.", code="not-dispatched")
+        job_id = dispatching.queue(connection, "collect-reports", found)
+    return _accepted(caller, job_id, response)
+
+
+@router.get(f"{EVENT}/measurement")
+def measure_event(
+    caller: Reader, event: EventName, query: Annotated[MeasurementQuery, Query()], afterwards: BackgroundTasks
+) -> Measurement:
+    """The baseline, the actual load, the reduction with its interval, and the rebound."""
+    with caller.database.read() as connection:
+        found = events.get(connection, caller.tenant_id, event)
+    return measure(_traits(caller, afterwards), found, query)

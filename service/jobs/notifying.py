@@ -1,0 +1,123 @@
+"""Webhooks. A message enters the outbox in the transaction that makes it true, and a job for each receiver
+delivers what is there. That job takes short turns, so a dispatch waits for at most one timeout a receiver.
+"""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import orjson
+
+from service.jobs.broker import Lane
+from service.jobs.work import Done, NewJob, RetryLater, Work, enqueue
+from service.outbound.addresses import unseal
+from service.outbound.webhooks import Receiver, Topic, body_of
+from service.profiles.answering import Refreshed
+from service.store import addresses, answers, events
+from service.store.answers import StoredAnswer
+from service.store.database import Connection
+from service.store.jobs import Job
+
+JOB = "webhooks"
+TURN_SECONDS = 1.0
+LONGEST_PAUSE = timedelta(minutes=10)
+GIVE_UP_AFTER = timedelta(days=3)
+TOPICS = {"household-groups": Topic.GROUP_CHANGED, "status-monitor": Topic.UNUSUAL_EPISODE}
+
+log = logging.getLogger(__name__)
+
+
+def job_ended(connection: Connection, job: Job, ending: dict[str, Any]) -> None:
+    """A job's error may name a site, so the message gives only its code."""
+    if job.tenant_id and not job.parent_id and job.name != JOB:
+        data = {"id": job.id, "name": job.name, "kind": job.payload.get("kind"), "event": job.payload.get("event")}
+        data |= {name: ending.get(name) for name in ("status", "model_id", "error_code")}
+        _announce(connection, job.tenant_id, Topic.JOB_FINISHED, [(None, data)])
+
+
+def answers_changing(connection: Connection, tenant_id: int, new: Sequence[Refreshed]) -> bool:
+    """Call before storing answers, in the same transaction. Says whether it queued anything."""
+    queued = False
+    for kind, topic in TOPICS.items():
+        own = [one for one in new if one.answer.kind == kind and not one.answer.refused]
+        if own and addresses.find(connection, tenant_id, topic):
+            # Read again under a lock: of two processes that saw the same change, the second finds it stored.
+            alive = events.hold_sites(connection, [one.answer.site_id for one in own])
+            stored = {row[:4]: row for row in answers.of_sites(connection, kind, list(alive))}
+            told = [
+                (one.answer.site_id, {"site": one.subject.site.name, "model_id": one.answer.model_id} | data)
+                for one in own
+                if one.answer.site_id in alive
+                for data in _news(topic, stored.get(one.answer[:4]), one.answer)
+            ]
+            _announce(connection, tenant_id, topic, told)
+            queued |= bool(told)
+    return queued
+
+
+def _news(topic: Topic, before: StoredAnswer | None, after: StoredAnswer) -> Iterator[dict[str, Any]]:
+    if before and before.data_version > after.data_version:
+        return
+    old, new = orjson.loads(before.body) if before else {}, orjson.loads(after.body)
+    if topic == Topic.UNUSUAL_EPISODE:
+        yield from (one for one in new["episodes"] if not any(_same(one, was) for was in old.get("episodes", ())))
+    elif old.get("group") not in (None, new["group"]):
+        changed = {"previous_group": old["group"], "previous_label": old["label"], "tag": after.scope or None}
+        yield {name: new[name] for name in ("group", "label", "confidence")} | changed
+
+
+def _same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """An episode keeps its identity while it grows, and when the window cuts off its start."""
+    starts, ends = ([datetime.fromisoformat(each[edge]) for each in (one, other)] for edge in ("start", "end"))
+    alike = one["cause"] != "stuck_on" or one["appliances"] == other["appliances"]
+    return one["cause"] == other["cause"] and alike and max(starts) <= min(ends)
+
+
+def _announce(
+    connection: Connection, tenant_id: int, topic: Topic, told: Sequence[tuple[int | None, dict[str, Any]]]
+) -> None:
+    messages = [(site_id, body_of(topic, data)) for site_id, data in told]
+    for address in addresses.find(connection, tenant_id, topic) if messages else ():
+        if addresses.get(connection, address.id, lock=True):
+            addresses.post(connection, address.id, messages)
+            _ensure_job(connection, tenant_id, address.id)
+
+
+def _ensure_job(connection: Connection, tenant_id: int, address_id: int) -> None:
+    """Under the address's lock, so that a job that is just ending cannot miss a message."""
+    once = f"{JOB} {address_id}"
+    if not addresses.unfinished_job(connection, once):
+        enqueue(connection, NewJob(JOB, tenant_id, {"address_id": address_id}, Lane.DISPATCH, once=once))
+
+
+def deliver(work: Work) -> Done:
+    database, address_id, began = work.runtime.database, work.job.payload["address_id"], time.monotonic()
+    with database.read() as connection:
+        address = addresses.get(connection, address_id)
+    if address is None:
+        return Done()
+
+    def look_again(connection: Connection) -> None:
+        if addresses.get(connection, address_id, lock=True) and addresses.next_message(connection, address_id):
+            _ensure_job(connection, work.tenant_id, address_id)
+
+    failures = address.failures
+    with Receiver(**unseal(work.runtime.shelf, address)) as receiver:
+        while True:
+            with database.read() as connection:
+                message = addresses.next_message(connection, address_id)
+            if message is None:
+                return Done(commit=look_again)
+            if trouble := receiver.deliver(message):
+                break
+            with database.write() as connection:
+                addresses.delivered(connection, address_id, message)
+            failures = 0
+            if time.monotonic() - began > TURN_SECONDS:
+                raise RetryLater
+    with database.write() as connection:
+        dropped = addresses.failed(connection, address_id, message, datetime.now(UTC) - GIVE_UP_AFTER)
+    log.warning("Webhook receiver %d failed (%s). %d messages were given up.", address_id, trouble, dropped)
+    raise RetryLater(min(timedelta(seconds=3 ** min(failures, 10)), LONGEST_PAUSE))

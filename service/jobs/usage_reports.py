@@ -1,0 +1,110 @@
+"""Taking what VENs report of an event into a channel of its own, which never adds to the meter's."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.analysis.arrays import DAY, HOUR, MINUTE
+from service.analysis.clock import MILLISECOND
+from service.analysis.readings import Measure, Readings, Role
+from service.ingest.batch import Batch
+from service.ingest.normalise import CHANNEL_TYPES
+from service.jobs.dispatching import event_of, now, release, server_of
+from service.jobs.work import Done, RetryLater, Work
+from service.outbound.openadr import Server, Unreachable
+from service.outbound.openadr_messages import AGGREGATE, Usage, usage_in
+from service.profiles.intake import Intake
+from service.store import events
+from service.store.channels import Feed
+from service.store.events import Event, Status
+from service.store.sites import Selection, Site
+
+CHANNEL = "openadr"
+LOOKS_AFTER = (15 * MINUTE, 2 * HOUR, DAY, 3 * DAY)  # an event's end
+
+
+def collect(work: Work) -> Done:
+    with server_of(work.runtime, work.tenant_id) as server:
+        return Done(_collect(work, server, event_of(work)))
+
+
+def follow_up(work: Work) -> Done:
+    """Collect reports a few times after an event, and then take its target back."""
+    event, counts = event_of(work), None
+    if event.status != Status.DISPATCHED:
+        return Done()
+    since = now() - event.end
+    waits = [look - since for look in LOOKS_AFTER if look > since]
+    if since >= LOOKS_AFTER[0]:
+        try:
+            with server_of(work.runtime, work.tenant_id) as server:
+                counts = _collect(work, server, event)
+                if not waits:
+                    release(server, event)
+        except Unreachable:
+            if since > 2 * LOOKS_AFTER[-1]:
+                raise
+            raise RetryLater(timedelta(hours=1)) from None
+    if waits:
+        raise RetryLater(waits[0] * MILLISECOND)
+    return Done(counts)
+
+
+def _collect(work: Work, server: Server, event: Event) -> dict[str, int]:
+    source = work.runtime.source(work.tenant_id)
+    with source.database.read() as connection:
+        called = [member.site_id for member in events.members(connection, event) if member.called]
+    owners = _owners(server, event, source.sites(Selection(ids=called)))
+    reports = list(server.every("reports", eventID=event.details["openadr_id"]))
+    latest: dict[str, dict[tuple[str, int], Usage]] = defaultdict(dict)
+    skipped = 0
+    for report in sorted(reports, key=lambda report: report["modificationDateTime"]):
+        for usage in usage_in(report, event):
+            site = usage and (owners.get((report["clientID"], usage.resource)) or owners.get((report["clientID"], None)))
+            if usage and site and report["eventID"] == event.details["openadr_id"]:
+                latest[site][usage.resource, usage.start] = usage
+            else:
+                skipped += 1
+    counts = _store(work, {site: _summed(list(own.values())) for site, own in latest.items()}) if latest else {}
+    stored = {name: counts.get(name, 0) for name in ("inserted", "corrected", "unchanged")}
+    return {"reports": len(reports), "skipped": skipped, **stored}
+
+
+def _owners(server: Server, event: Event, sites: list[Site]) -> dict[tuple[str, str | None], str]:
+    """Site names, by the client that the server says a report came from, and its resource or None for any."""
+    vens, resources = (server.holders(kind, event.details["target"]) for kind in ("vens", "resources"))
+    claims: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for site in sites:
+        if resource := resources.get(site.resource_id or ""):
+            claims[resource["clientID"], resource["resourceName"]].append(site.name)
+        elif ven := vens.get(site.ven_id or ""):
+            claims[ven["clientID"], None].append(site.name)
+    return {key: names[0] for key, names in claims.items() if len(names) == 1}
+
+
+def _summed(usages: list[Usage]) -> Readings:
+    """A site's resources together, unless the VEN has added them up itself."""
+    usages = [one for one in usages if one.resource == AGGREGATE] or usages
+    # Resources may report at unequal intervals, so each is shared out over the intervals of all.
+    cuts = np.unique([(one.start, one.start + one.duration) for one in usages])
+    summed, reported = Readings.of(cuts[:-1], np.diff(cuts), np.zeros(len(cuts) - 1)), np.zeros(len(cuts) - 1, bool)
+    for one in usages:
+        inside = slice(*np.searchsorted(cuts, [one.start, one.start + one.duration]))
+        summed.value[inside] += one.kwh * (summed.duration[inside] / one.duration)
+        summed.estimated[inside] |= one.estimated
+        reported[inside] = True
+    return summed[reported]
+
+
+def _store(work: Work, by_site: dict[str, Readings]) -> dict[str, Any]:
+    fixed = {"channel": CHANNEL, "measure": Measure.INTERVAL, "unit": "kWh", "sent_unit": "kWh", "role": Role.OTHER}
+    rows = [fixed | {"site": site, "resolution": int(own.duration[-1])} for site, own in by_site.items()]
+    channels = pl.DataFrame(rows, CHANNEL_TYPES)
+    numbered = [replace(own, channel=own.channel + row) for row, own in enumerate(by_site.values())]
+    intake = Intake(work.runtime.database, work.runtime.shelf, work.tenant_id, Feed.READINGS)
+    intake.known(channels.select("site", "channel"))
+    return intake.store(Batch(channels=channels, readings=Readings.joined(numbered)))

@@ -1,0 +1,51 @@
+"""An outbound address is a URL with its secrets. The operator sets it, and it is stored encrypted."""
+
+import base64
+import ipaddress
+import logging
+from contextlib import suppress
+from typing import Any
+
+import httpx
+import orjson
+from cryptography.fernet import Fernet, InvalidToken
+
+from service.errors import Conflict, InvalidInput
+from service.profiles.shelf import Shelf
+from service.store.addresses import Address
+
+# httpx logs every URL, and a receiver's URL may hold a token.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+def host_of(url: str, *, allow_http: bool = False) -> str:
+    """The part of a sound URL that may be shown."""
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or not 0 <= (parsed.port or 0) < 2**16:
+        raise InvalidInput("An address must be a URL that starts with https://.")
+    is_local = parsed.host == "localhost"
+    with suppress(ValueError):
+        is_local = ipaddress.ip_address(parsed.host).is_loopback
+    if parsed.scheme == "http" and not (is_local or allow_http):
+        raise InvalidInput("Plain HTTP shows its content to the network. Use https://, or --allow-http.")
+    return f"{parsed.scheme}://{parsed.netloc.decode()}"
+
+
+def seal(shelf: Shelf, tenant_id: int, content: dict[str, Any]) -> str:
+    return _cipher(shelf, tenant_id).encrypt(orjson.dumps(content)).decode()
+
+
+def unseal(shelf: Shelf, address: Address) -> dict[str, Any]:
+    try:
+        return orjson.loads(_cipher(shelf, address.tenant_id).decrypt(address.sealed))
+    except InvalidToken:
+        detail = f"Address {address.id} was stored under another LOADLENS_SECRET_KEY. Set it again."
+        raise Conflict(detail, code="address-unreadable") from None
+
+
+def _cipher(shelf: Shelf, tenant_id: int) -> Fernet:
+    key = shelf.sign(f"key for the addresses of tenant {tenant_id}", b"")
+    return Fernet(base64.urlsafe_b64encode(bytes.fromhex(key)))

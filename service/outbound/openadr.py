@@ -1,0 +1,153 @@
+"""The business-logic client of an OpenADR 3.1 server (a VTN)."""
+
+import re
+import time
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+from itertools import count
+from typing import Any, Literal
+
+import httpx
+
+from service.errors import Refusal
+
+TOPIC = "openadr"
+PAGE = 50  # the most that the specification allows
+MOST_PAGES = 20_000
+TIMEOUT = httpx.Timeout(20, connect=5)
+RENEW_EARLY = timedelta(seconds=30)
+OBJECT_ID = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+GRANT_ROUNDS = 4
+
+Holders = Literal["vens", "resources"]
+# What the business logic may write of each. The rest of an object is the server's.
+WRITABLE = {
+    "vens": ("BL_VEN_REQUEST", ("clientID", "venName", "attributes")),
+    "resources": ("BL_RESOURCE_REQUEST", ("clientID", "resourceName", "venID", "attributes")),
+}
+
+
+class Rejected(Refusal):
+    """The server said no, and will do so again. Its own words are left out, since they may echo a secret."""
+
+    status, code = 502, "openadr-rejected"
+
+
+class Unreachable(Refusal):
+    """The server may do better later."""
+
+    status, code = 502, "openadr-unreachable"
+
+
+class Server(httpx.Client):
+    def __init__(self, url: str, token_url: str, client_id: str, client_secret: str, program: str, scope: str | None) -> None:
+        super().__init__(base_url=url, timeout=TIMEOUT, follow_redirects=False)
+        self._token_url, self._program = token_url, program
+        self._grant = {"grant_type": "client_credentials", "client_id": client_id, "client_secret": client_secret}
+        self._grant |= {"scope": scope} if scope else {}
+        self._token, self._expires = "", 0.0
+
+    def program_id(self) -> str:
+        """That of the program with the configured name, which is created if there is none."""
+
+        def find() -> Any:
+            return next((one for one in self.every("programs") if one["programName"] == self._program), None)
+
+        # On a conflict, another dispatch has just created it.
+        program = find() or self.call("POST", "programs", json={"programName": self._program}, unless=409) or find()
+        if not program:
+            raise Rejected("The OpenADR server has a program of this name, but does not show it to this client.")
+        return program["id"]
+
+    def holders(self, kind: Holders, target: str) -> dict[str, Any]:
+        """By id, the VENs or resources that have a target."""
+        return {one["id"]: one for one in self.every(kind, targets=target) if target in (one.get("targets") or ())}
+
+    def grant(self, kind: Holders, target: str, wanted: Collection[str]) -> set[str]:
+        """Give a target to exactly these VENs or resources, and say which of them the server does not know.
+
+        A write replaces the whole object, so two dispatches can undo each other's. Hence the check afterwards.
+        """
+        unknown = {one for one in wanted if not OBJECT_ID.fullmatch(one)}
+        for _ in range(GRANT_ROUNDS):
+            wrong = self.holders(kind, target).keys() ^ (set(wanted) - unknown)
+            if not wrong:
+                return unknown
+            for object_id in sorted(wrong):
+                if not self._set_target(kind, object_id, target, granted=object_id in wanted):
+                    unknown.add(object_id)
+        raise Unreachable(f"The OpenADR server does not keep the targets of its {kind}.")
+
+    def events(self, target: str) -> list[Any]:
+        """Those with a target, oldest first."""
+        found = [one for one in self.every("events", targets=target) if target in (one.get("targets") or ())]
+        return sorted(found, key=lambda one: (one["createdDateTime"], one["id"]))
+
+    def post_once(self, event: dict[str, Any]) -> str:
+        """The id of the one event with this event's target. An earlier attempt's is found, not doubled."""
+        (target,) = event["targets"]
+        found = self.events(target)
+        if not found:
+            posted = self.call("POST", "events", json=event)
+            found = self.events(target) or [posted]
+        for double in found[1:]:  # a request that timed out has landed after all
+            self.delete_event(double["id"])
+        return found[0]["id"]
+
+    def delete_event(self, event_id: str) -> None:
+        self.call("DELETE", f"events/{event_id}", unless=404)
+
+    def every(self, path: str, **filters: str) -> Iterator[Any]:
+        skip = 0
+        for number in count():
+            page = self.call("GET", path, params=filters | {"skip": skip, "limit": PAGE}, unless=404) or []
+            yield from page
+            skip += len(page)
+            if len(page) < PAGE:
+                return
+            if number >= MOST_PAGES:
+                raise Rejected(f"The OpenADR server's list of {path} does not end.")
+
+    def call(self, method: str, path: str, *, unless: int | None = None, **request: Any) -> Any:
+        """The reply's JSON, or None for the status `unless`."""
+        for renew in (time.monotonic() > self._expires, True):
+            if renew:
+                self._renew()
+            response = self._send(method, path, headers={"Authorization": f"Bearer {self._token}"}, **request)
+            if response.status_code != httpx.codes.UNAUTHORIZED:
+                break
+        # The path's id is left out, since it names a site.
+        return None if response.status_code == unless else _read(response, f"{method} /{path.split('/')[0]}")
+
+    def _set_target(self, kind: Holders, object_id: str, target: str, *, granted: bool) -> bool:
+        held = self.call("GET", f"{kind}/{object_id}", unless=404)
+        if held is None:
+            return False
+        object_type, fields = WRITABLE[kind]
+        targets = [other for other in held.get("targets") or () if other != target] + [target] * granted
+        body = {name: held[name] for name in fields if held.get(name) is not None}
+        self.call("PUT", f"{kind}/{object_id}", json=body | {"objectType": object_type, "targets": targets})
+        return True
+
+    def _renew(self) -> None:
+        granted = _read(self._send("POST", self._token_url, data=self._grant), "the request for a token")
+        lifetime = float(granted.get("expires_in") or "inf")
+        self._token = granted["access_token"]
+        self._expires = time.monotonic() + max(lifetime - RENEW_EARLY.total_seconds(), lifetime / 2)
+
+    def _send(self, method: str, url: str, **request: Any) -> httpx.Response:
+        try:
+            return self.request(method, url, **request)
+        except httpx.HTTPError as error:
+            raise Unreachable(f"No answer from the OpenADR server ({type(error).__name__}).") from None
+
+
+def _read(response: httpx.Response, asked: str) -> Any:
+    if not response.is_success:
+        passing = response.is_server_error or response.status_code in (408, 429)
+        detail = f"The OpenADR server answered {response.status_code} to {asked}."
+        raise (Unreachable if passing else Rejected)(detail)
+    try:
+        return response.json() if response.content else None
+    except ValueError:
+        raise Rejected(f"The OpenADR server's answer to {asked} is not JSON.") from None

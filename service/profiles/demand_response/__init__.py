@@ -1,0 +1,1 @@
+"""Demand response on stored sites: whom to call, recording events, and what they delivered."""
