@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import backups, demo, ingest, keys, remote, serving
+from service.cli import backups, demo, ingest, keys, outbound, remote, serving
 from service.errors import Refusal
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(serving.serve)
 app.command()(serving.worker)
 app.command()(demo.demo)
 app.add_typer(keys.app, name="keys")
+app.add_typer(outbound.app, name="outbound")
 app.command()(ingest.ingest)
 app.command()(remote.train)
 app.command()(remote.export)

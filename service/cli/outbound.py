@@ -25,7 +25,9 @@ def openadr(
         str, typer.Option(envvar="LOADLENS_OPENADR_CLIENT_SECRET", prompt=True, hide_input=True)
     ],
     token_url: Annotated[str | None, typer.Option(show_default="URL/auth/token")] = None,
-    scope: Annotated[str | None, typer.Option(help="OAuth scopes to ask for, if the server needs that.")] = None,
+    scope: Annotated[
+        str | None, typer.Option(help="OAuth scopes to ask for, if the server needs that.")
+    ] = None,
     program: Annotated[str, typer.Option(help="The program's name. It is created if need be.")] = "loadlens",
     tenant: Tenant = "default",
     allow_http: AllowHttp = False,
@@ -52,7 +54,9 @@ def webhook(
     url: Annotated[str, typer.Argument(help="Where messages are posted.")],
     topic: Annotated[
         list[str] | None,
-        typer.Option(help="job.finished, site.group_changed or appliance.unusual_episode.", show_default="all"),
+        typer.Option(
+            help="job.finished, site.group_changed or appliance.unusual_episode.", show_default="all"
+        ),
     ] = None,
     tenant: Tenant = "default",
     allow_http: AllowHttp = False,
@@ -100,7 +104,12 @@ def remove(
 
 
 def _add(
-    connection: "Connection", data_dir: Path | None, tenant: str, topics: list[str], host: str, content: dict[str, Any]
+    connection: "Connection",
+    data_dir: Path | None,
+    tenant: str,
+    topics: list[str],
+    host: str,
+    content: dict[str, Any],
 ) -> None:
     from service.jobs.runtime import Runtime
     from service.outbound.addresses import seal

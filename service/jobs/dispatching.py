@@ -73,7 +73,11 @@ def dispatch(work: Work) -> Done:
         with server_of(work.runtime, work.tenant_id) as server:
             program_id = server.program_id()
             for kind in HOLDERS:
-                ids = {site.id: name for site in cohort if site.id not in withheld and (name := _id_as(kind, site))}
+                ids = {
+                    site.id: name
+                    for site in cohort
+                    if site.id not in withheld and (name := _id_as(kind, site))
+                }
                 unknown = server.grant(kind, event.details["target"], set(ids.values()))
                 withheld |= {site_id: "unknown-ven" for site_id, name in ids.items() if name in unknown}
             # Granting may have taken minutes.
@@ -155,7 +159,9 @@ def _cohort(work: Work, event: Event) -> tuple[list[Site], dict[int, str]]:
         withheld = {site.id: "no-ven" for site in cohort if not (site.ven_id or site.resource_id)}
         withheld |= unavailable(cohort, booked, event.start)
         called = {site.id for site in cohort} - withheld.keys()
-        served = events.behind_vens(connection, work.tenant_id, [site.ven_id for site in cohort if site.ven_id])
+        served = events.behind_vens(
+            connection, work.tenant_id, [site.ven_id for site in cohort if site.ven_id]
+        )
     shared = {ven_id for site_id, ven_id in served if site_id not in called}
     return cohort, {site.id: "shared-ven" for site in cohort if _id_as("vens", site) in shared} | withheld
 
@@ -166,7 +172,9 @@ def _note_sent(
     before = {member.site_id: member.withheld for member in events.members(connection, event)}
     changed = [site.id for site in cohort if site.id in before and before[site.id] != withheld.get(site.id)]
     sites.touch(connection, changed)
-    events.change_members(connection, event, {site_id: {"withheld": withheld.get(site_id)} for site_id in changed})
+    events.change_members(
+        connection, event, {site_id: {"withheld": withheld.get(site_id)} for site_id in changed}
+    )
     details = event.details | {"openadr_id": openadr_id, "last_error": None}
     events.change(connection, event, status=Status.DISPATCHED, details=details)
     enqueue(connection, job_for("follow-up", event, Lane.TRAINING))

@@ -10,6 +10,7 @@ from typing import Any
 
 from service import logs
 from service.errors import Refusal, Unavailable
+from service.jobs import notifying
 from service.jobs.runtime import Runtime
 from service.jobs.table import JOBS
 from service.jobs.training import queue_refit
@@ -108,6 +109,7 @@ def _settle(connection: Connection, job: Job, ending: dict[str, Any]) -> bool:
     )
     if ending["status"] != "queued":
         jobs.drop_parts(connection, job.id)
+        notifying.job_ended(connection, job, ending)
         if job.parent_id:
             jobs.wake_parent(connection, job.parent_id)
     return True

@@ -32,7 +32,12 @@ log = logging.getLogger(__name__)
 def job_ended(connection: Connection, job: Job, ending: dict[str, Any]) -> None:
     """A job's error may name a site, so the message gives only its code."""
     if job.tenant_id and not job.parent_id and job.name != JOB:
-        data = {"id": job.id, "name": job.name, "kind": job.payload.get("kind"), "event": job.payload.get("event")}
+        data = {
+            "id": job.id,
+            "name": job.name,
+            "kind": job.payload.get("kind"),
+            "event": job.payload.get("event"),
+        }
         data |= {name: ending.get(name) for name in ("status", "model_id", "error_code")}
         _announce(connection, job.tenant_id, Topic.JOB_FINISHED, [(None, data)])
 
@@ -62,7 +67,9 @@ def _news(topic: Topic, before: StoredAnswer | None, after: StoredAnswer) -> Ite
         return
     old, new = orjson.loads(before.body) if before else {}, orjson.loads(after.body)
     if topic == Topic.UNUSUAL_EPISODE:
-        yield from (one for one in new["episodes"] if not any(_same(one, was) for was in old.get("episodes", ())))
+        yield from (
+            one for one in new["episodes"] if not any(_same(one, was) for was in old.get("episodes", ()))
+        )
     elif old.get("group") not in (None, new["group"]):
         changed = {"previous_group": old["group"], "previous_label": old["label"], "tag": after.scope or None}
         yield {name: new[name] for name in ("group", "label", "confidence")} | changed
@@ -70,7 +77,9 @@ def _news(topic: Topic, before: StoredAnswer | None, after: StoredAnswer) -> Ite
 
 def _same(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """An episode keeps its identity while it grows, and when the window cuts off its start."""
-    starts, ends = ([datetime.fromisoformat(each[edge]) for each in (one, other)] for edge in ("start", "end"))
+    starts, ends = (
+        [datetime.fromisoformat(each[edge]) for each in (one, other)] for edge in ("start", "end")
+    )
     alike = one["cause"] != "stuck_on" or one["appliances"] == other["appliances"]
     return one["cause"] == other["cause"] and alike and max(starts) <= min(ends)
 
@@ -100,7 +109,9 @@ def deliver(work: Work) -> Done:
         return Done()
 
     def look_again(connection: Connection) -> None:
-        if addresses.get(connection, address_id, lock=True) and addresses.next_message(connection, address_id):
+        if addresses.get(connection, address_id, lock=True) and addresses.next_message(
+            connection, address_id
+        ):
             _ensure_job(connection, work.tenant_id, address_id)
 
     failures = address.failures

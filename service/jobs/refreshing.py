@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from service.errors import Refusal
+from service.jobs import notifying
 from service.jobs.runtime import Runtime
 from service.jobs.work import Done, FanOut, NewJob, Work, batches, enqueue
 from service.profiles.answering import Answerer, Refreshed
@@ -73,5 +74,8 @@ def keep(runtime: Runtime, tenant_id: int, current: Sequence[Refreshed], *, wait
     new = [refreshed for refreshed in current if refreshed.is_new]
     if new:
         with runtime.database.write(wait=wait) as connection:
+            announced = notifying.answers_changing(connection, tenant_id, new)
             answers.save(connection, [refreshed.answer for refreshed in new])
+        if announced:
+            runtime.publish()
     return len(new)

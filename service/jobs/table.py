@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from service.jobs import folding, refreshing, training
+from service.jobs import dispatching, folding, notifying, refreshing, training, usage_reports
 from service.jobs.work import Done, FanOut, Work
 
 JOBS: dict[str, Callable[[Work], Done | FanOut]] = {
@@ -12,4 +12,9 @@ JOBS: dict[str, Callable[[Work], Done | FanOut]] = {
     "refresh": refreshing.refresh,
     "refresh-sites": refreshing.refresh_sites,
     "fold": folding.fold,
+    "dispatch": dispatching.dispatch,
+    "withdraw": dispatching.withdraw,
+    "collect-reports": usage_reports.collect,
+    "follow-up": usage_reports.follow_up,
+    "webhooks": notifying.deliver,
 }

@@ -64,12 +64,16 @@ def _collect(work: Work, server: Server, event: Event) -> dict[str, int]:
     skipped = 0
     for report in sorted(reports, key=lambda report: report["modificationDateTime"]):
         for usage in usage_in(report, event):
-            site = usage and (owners.get((report["clientID"], usage.resource)) or owners.get((report["clientID"], None)))
+            site = usage and (
+                owners.get((report["clientID"], usage.resource)) or owners.get((report["clientID"], None))
+            )
             if usage and site and report["eventID"] == event.details["openadr_id"]:
                 latest[site][usage.resource, usage.start] = usage
             else:
                 skipped += 1
-    counts = _store(work, {site: _summed(list(own.values())) for site, own in latest.items()}) if latest else {}
+    counts = (
+        _store(work, {site: _summed(list(own.values())) for site, own in latest.items()}) if latest else {}
+    )
     stored = {name: counts.get(name, 0) for name in ("inserted", "corrected", "unchanged")}
     return {"reports": len(reports), "skipped": skipped, **stored}
 
@@ -91,7 +95,10 @@ def _summed(usages: list[Usage]) -> Readings:
     usages = [one for one in usages if one.resource == AGGREGATE] or usages
     # Resources may report at unequal intervals, so each is shared out over the intervals of all.
     cuts = np.unique([(one.start, one.start + one.duration) for one in usages])
-    summed, reported = Readings.of(cuts[:-1], np.diff(cuts), np.zeros(len(cuts) - 1)), np.zeros(len(cuts) - 1, bool)
+    summed, reported = (
+        Readings.of(cuts[:-1], np.diff(cuts), np.zeros(len(cuts) - 1)),
+        np.zeros(len(cuts) - 1, bool),
+    )
     for one in usages:
         inside = slice(*np.searchsorted(cuts, [one.start, one.start + one.duration]))
         summed.value[inside] += one.kwh * (summed.duration[inside] / one.duration)
@@ -101,7 +108,13 @@ def _summed(usages: list[Usage]) -> Readings:
 
 
 def _store(work: Work, by_site: dict[str, Readings]) -> dict[str, Any]:
-    fixed = {"channel": CHANNEL, "measure": Measure.INTERVAL, "unit": "kWh", "sent_unit": "kWh", "role": Role.OTHER}
+    fixed = {
+        "channel": CHANNEL,
+        "measure": Measure.INTERVAL,
+        "unit": "kWh",
+        "sent_unit": "kWh",
+        "role": Role.OTHER,
+    }
     rows = [fixed | {"site": site, "resolution": int(own.duration[-1])} for site, own in by_site.items()]
     channels = pl.DataFrame(rows, CHANNEL_TYPES)
     numbered = [replace(own, channel=own.channel + row) for row, own in enumerate(by_site.values())]

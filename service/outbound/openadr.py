@@ -40,10 +40,16 @@ class Unreachable(Refusal):
 
 
 class Server(httpx.Client):
-    def __init__(self, url: str, token_url: str, client_id: str, client_secret: str, program: str, scope: str | None) -> None:
+    def __init__(
+        self, url: str, token_url: str, client_id: str, client_secret: str, program: str, scope: str | None
+    ) -> None:
         super().__init__(base_url=url, timeout=TIMEOUT, follow_redirects=False)
         self._token_url, self._program = token_url, program
-        self._grant = {"grant_type": "client_credentials", "client_id": client_id, "client_secret": client_secret}
+        self._grant = {
+            "grant_type": "client_credentials",
+            "client_id": client_id,
+            "client_secret": client_secret,
+        }
         self._grant |= {"scope": scope} if scope else {}
         self._token, self._expires = "", 0.0
 
@@ -54,19 +60,25 @@ class Server(httpx.Client):
             return next((one for one in self.every("programs") if one["programName"] == self._program), None)
 
         # On a conflict, another dispatch has just created it.
-        program = find() or self.call("POST", "programs", json={"programName": self._program}, unless=409) or find()
+        program = (
+            find() or self.call("POST", "programs", json={"programName": self._program}, unless=409) or find()
+        )
         if not program:
-            raise Rejected("The OpenADR server has a program of this name, but does not show it to this client.")
+            raise Rejected(
+                "The OpenADR server has a program of this name, but does not show it to this client."
+            )
         return program["id"]
 
     def holders(self, kind: Holders, target: str) -> dict[str, Any]:
         """By id, the VENs or resources that have a target."""
-        return {one["id"]: one for one in self.every(kind, targets=target) if target in (one.get("targets") or ())}
+        return {
+            one["id"]: one for one in self.every(kind, targets=target) if target in (one.get("targets") or ())
+        }
 
     def grant(self, kind: Holders, target: str, wanted: Collection[str]) -> set[str]:
-        """Give a target to exactly these VENs or resources, and say which of them the server does not know.
+        """Give a target to exactly these VENs or resources, and say which the server does not know.
 
-        A write replaces the whole object, so two dispatches can undo each other's. Hence the check afterwards.
+        A write replaces the whole object, so two dispatches can undo each other's. Hence the check.
         """
         unknown = {one for one in wanted if not OBJECT_ID.fullmatch(one)}
         for _ in range(GRANT_ROUNDS):

@@ -76,7 +76,10 @@ def usage_in(report: dict[str, Any], event: Event) -> Iterator[Usage | None]:
     """
     described = [one for one in report.get("payloadDescriptors") or () if one.get("payloadType") == "USAGE"]
     descriptor = described[0] if described else {}
-    factor, reading_type = TO_KWH.get((descriptor.get("units") or "KWH").upper()), descriptor.get("readingType")
+    factor, reading_type = (
+        TO_KWH.get((descriptor.get("units") or "KWH").upper()),
+        descriptor.get("readingType"),
+    )
     try:
         resources = RESOURCES.validate_python(report.get("resources"))
     except ValidationError:
@@ -93,7 +96,9 @@ def usage_in(report: dict[str, Any], event: Event) -> Iterator[Usage | None]:
                     is_amount = type(value) in (int, float) and 0 <= value < LARGEST_KWH
                     if factor and in_time and is_amount and reading_type not in ("FORECAST", "ERROR"):
                         estimated = reading_type == "ESTIMATED"
-                        yield Usage(resource.resourceName, start + number * step, step, value * factor, estimated)
+                        yield Usage(
+                            resource.resourceName, start + number * step, step, value * factor, estimated
+                        )
                     else:
                         yield None
             start += duration
@@ -101,4 +106,6 @@ def usage_in(report: dict[str, Any], event: Event) -> Iterator[Usage | None]:
 
 def _timed(period: Period | None, start: int, duration: int) -> tuple[int, int]:
     period = period or Period()
-    return instant(period.start) if period.start else start, period.duration // MILLISECOND if period.duration else duration
+    return instant(
+        period.start
+    ) if period.start else start, period.duration // MILLISECOND if period.duration else duration

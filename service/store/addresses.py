@@ -56,7 +56,8 @@ def get(connection: Connection, address_id: int, *, lock: bool = False) -> Addre
 def post(connection: Connection, address_id: int, messages: Sequence[tuple[int | None, str]]) -> None:
     """Put bodies in the outbox, each with the site that it is erased with."""
     rows: list[dict[str, Any]] = [
-        {"id": new_id(), "address_id": address_id, "site_id": site_id, "body": body} for site_id, body in messages
+        {"id": new_id(), "address_id": address_id, "site_id": site_id, "body": body}
+        for site_id, body in messages
     ]
     connection.execute(insert(outbox), rows)
 

@@ -93,7 +93,12 @@ def get(connection: Connection, tenant_id: int, name: str, *, lock: bool = False
 
 
 def find(
-    connection: Connection, tenant_id: int, limit: int, *, after: Event | None = None, site_id: int | None = None
+    connection: Connection,
+    tenant_id: int,
+    limit: int,
+    *,
+    after: Event | None = None,
+    site_id: int | None = None,
 ) -> list[Event]:
     """Latest first."""
     query = select(events).filter_by(tenant_id=tenant_id)
@@ -108,7 +113,9 @@ def find(
 
 def ended_by(connection: Connection, tenant_id: int, moment: int, limit: int) -> list[Event]:
     """The latest events that took place before a moment."""
-    query = select(events).where(events.c.tenant_id == tenant_id, moment >= END, events.c.status != Status.CANCELLED)
+    query = select(events).where(
+        events.c.tenant_id == tenant_id, moment >= END, events.c.status != Status.CANCELLED
+    )
     return [Event(*row) for row in connection.execute(query.order_by(events.c.start.desc()).limit(limit))]
 
 
@@ -120,7 +127,7 @@ def create(connection: Connection, tenant_id: int, name: str, **values: Any) -> 
 
 def change(connection: Connection, event: Event, **values: Any) -> Event:
     changing = update(events).filter_by(id=event.id).values(values)
-    return Event(*connection.execute(changing.returning(events)).one())
+    return Event(*connection.execute(changing.returning(*events.c)).one())
 
 
 def members(connection: Connection, event: Event, site_id: int | None = None) -> list[Member]:
@@ -134,13 +141,17 @@ def members(connection: Connection, event: Event, site_id: int | None = None) ->
 def sizes(connection: Connection, of: Sequence[Event]) -> dict[tuple[int, bool], int]:
     """The number of sites, by event id and whether they are controls."""
     keys = event_sites.c["event_id", "control"]
-    query = select(*keys, func.count()).where(among(connection, event_sites.c.event_id, [one.id for one in of]))
-    return {(event_id, control): count for event_id, control, count in connection.execute(query.group_by(*keys))}
+    query = select(*keys, func.count()).where(
+        among(connection, event_sites.c.event_id, [one.id for one in of])
+    )
+    return {(row[0], row[1]): row[2] for row in connection.execute(query.group_by(*keys))}
 
 
 def set_members(connection: Connection, event: Event, is_control: dict[int, bool]) -> None:
     connection.execute(delete(event_sites).filter_by(event_id=event.id))
-    rows = [{"event_id": event.id, "site_id": site, "control": is_control[site]} for site in sorted(is_control)]
+    rows = [
+        {"event_id": event.id, "site_id": site, "control": is_control[site]} for site in sorted(is_control)
+    ]
     insert_new(connection, event_sites, rows)
 
 

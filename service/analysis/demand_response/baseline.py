@@ -83,7 +83,9 @@ def x_of_y(stretches: Stretches, rule: Rule, day: int = 0) -> Baseline:
     """The baseline of one day, from the days before it."""
     parts, whole = stretches.parts, stretches.whole
     age = np.arange(whole.shape[1]) - day
-    alike = whole & (stretches.day_off == stretches.day_off[:, [day]]) & (age > 0) & (age <= rule.lookback_days)
+    alike = (
+        whole & (stretches.day_off == stretches.day_off[:, [day]]) & (age > 0) & (age <= rule.lookback_days)
+    )
     alike &= alike.cumsum(axis=1) <= rule.of
     used = _select(stretches.kwh[:, :, parts.event].sum(axis=2), alike, rule)
     used &= alike.sum(axis=1, keepdims=True) >= min(rule.fewest_days, rule.of)

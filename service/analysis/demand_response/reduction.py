@@ -30,7 +30,9 @@ class Comparison(NamedTuple):
         share = size @ tried / size.sum()
         scale = 1 / np.where(share >= LEAST_TRIED, share, np.nan)
         trials = (np.nansum(part, axis=0) * scale for part in (self.trial_baseline, self.trial_actual))
-        return type(self)(*(part[None] for part in (self.baseline.sum(axis=0), self.actual.sum(axis=0), *trials)))
+        return type(self)(
+            *(part[None] for part in (self.baseline.sum(axis=0), self.actual.sum(axis=0), *trials))
+        )
 
     def against(self, control: Self, intervals: int) -> Self:
         """With each baseline moved as far as the control group strayed from its own, size for size."""

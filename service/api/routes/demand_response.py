@@ -1,18 +1,18 @@
 """Demand response: whom to call, the events, and what each delivered."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
-from fastapi import APIRouter, BackgroundTasks, Body, Path, Query, Response
+from fastapi import APIRouter, BackgroundTasks, Body, Depends, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from service.analysis.clock import MILLISECOND, moment_of
-from service.api.access import Caller, Dispatcher, EventReader, Reader
-from service.api.answers import keep_if_free
+from service.api.access import Caller, Dispatcher, Reader
 from service.api.parameters import Name, Page, Paged
 from service.api.routes.jobs import JobReply
-from service.errors import Conflict
-from service.jobs import dispatching
+from service.errors import Conflict, Unavailable
+from service.jobs import dispatching, refreshing
 from service.profiles.demand_response import events as recording
 from service.profiles.demand_response.events import EventPlan, Signal
 from service.profiles.demand_response.measurement import MeasurementQuery, measure
@@ -71,10 +71,19 @@ def _reply(connection: Connection, event: Event) -> EventReply:
     )
 
 
-def _traits(caller: Caller, afterwards: BackgroundTasks) -> Traits:
+def _traits(caller: Reader, afterwards: BackgroundTasks) -> Traits:
     traits = Traits(caller.source, caller.runtime.shelf)
-    afterwards.add_task(keep_if_free, caller, traits.seen)
+
+    def keep() -> None:
+        with suppress(Unavailable):
+            refreshing.keep(caller.runtime, caller.tenant_id, traits.seen, wait=False)
+
+    afterwards.add_task(keep)
     return traits
+
+
+# For a reader. The answers that had to be computed are stored after the reply.
+KnownTraits = Annotated[Traits, Depends(_traits)]
 
 
 def _accepted(caller: Caller, job_id: str, response: Response) -> JobReply:
@@ -86,16 +95,15 @@ def _accepted(caller: Caller, job_id: str, response: Response) -> JobReply:
 
 @router.post("/demand-response/targets")
 def choose_targets(
-    caller: Reader,
+    traits: KnownTraits,
     asked: Annotated[TargetRequest, Body(examples=[EXAMPLE | {"count": 5}])],
-    afterwards: BackgroundTasks,
 ) -> Targets:
     """The best sites to call in a window, for a count or a kW goal, from earlier readings only."""
-    return target(_traits(caller, afterwards), asked)
+    return target(traits, asked)
 
 
 @router.get("/demand-response/events")
-def list_events(caller: EventReader, paging: Paged) -> Page[EventSummary]:
+def list_events(caller: Reader, paging: Paged) -> Page[EventSummary]:
     """Latest first."""
     with caller.database.read() as connection:
         after = events.get(connection, caller.tenant_id, paging.after) if paging.after else None
@@ -108,7 +116,9 @@ def list_events(caller: EventReader, paging: Paged) -> Page[EventSummary]:
 def record_event(
     caller: Dispatcher,
     event: EventName,
-    plan: Annotated[EventPlan, Body(examples=[EXAMPLE | {"sites": ["home-00000"], "control": ["home-00001"]}])],
+    plan: Annotated[
+        EventPlan, Body(examples=[EXAMPLE | {"sites": ["home-00000"], "control": ["home-00001"]}])
+    ],
 ) -> EventReply:
     """Record an event, also a past one or one dispatched elsewhere. Nothing is sent."""
     with caller.database.write() as connection:
@@ -116,7 +126,7 @@ def record_event(
 
 
 @router.get(EVENT)
-def get_event(caller: EventReader, event: EventName) -> EventReply:
+def get_event(caller: Reader, event: EventName) -> EventReply:
     with caller.database.read() as connection:
         return _reply(connection, events.get(connection, caller.tenant_id, event))
 
@@ -158,9 +168,9 @@ def collect_reports(caller: Dispatcher, event: EventName, response: Response) ->
 
 @router.get(f"{EVENT}/measurement")
 def measure_event(
-    caller: Reader, event: EventName, query: Annotated[MeasurementQuery, Query()], afterwards: BackgroundTasks
+    traits: KnownTraits, event: EventName, query: Annotated[MeasurementQuery, Query()]
 ) -> Measurement:
     """The baseline, the actual load, the reduction with its interval, and the rebound."""
-    with caller.database.read() as connection:
-        found = events.get(connection, caller.tenant_id, event)
-    return measure(_traits(caller, afterwards), found, query)
+    with traits.source.database.read() as connection:
+        found = events.get(connection, traits.source.tenant_id, event)
+    return measure(traits, found, query)

@@ -72,7 +72,9 @@ def record(connection: Connection, tenant_id: int, name: str, plan: EventPlan) -
     if unchanged and event.details.get("signal") == details["signal"]:
         return event
     if event.status != Status.RECORDED:
-        raise Conflict(f"Event {name!r} is {event.status}, so it cannot change. Use a new id.", code="event-fixed")
+        raise Conflict(
+            f"Event {name!r} is {event.status}, so it cannot change. Use a new id.", code="event-fixed"
+        )
     alive = events.hold_sites(connection, list(wanted))
     sites.touch(connection, list(before | wanted))
     events.set_members(connection, event, {site_id: wanted[site_id] for site_id in alive})
@@ -90,7 +92,9 @@ def cancel(connection: Connection, event: Event, now: int) -> Event:
         raise Conflict(f"Event {event.name!r} was dispatched and is over.", code="event-over")
     sites.touch(connection, [member.site_id for member in events.members(connection, event)])
     if begun:
-        return events.change(connection, event, status=Status.STOPPED, duration=-((event.start - now) // STEP) * STEP)
+        return events.change(
+            connection, event, status=Status.STOPPED, duration=-((event.start - now) // STEP) * STEP
+        )
     return events.change(connection, event, status=Status.CANCELLED)
 
 

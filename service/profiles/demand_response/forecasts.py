@@ -12,8 +12,8 @@ from service.analysis.clock import MILLISECOND, date_of, instant, moment_of
 from service.errors import NoModel
 from service.profiles.basis import NET
 from service.profiles.demand_response.hours import by_zone
-from service.profiles.households import SLOTS
 from service.profiles.households.forecasts import forecast_homes
+from service.profiles.households.training import SLOTS
 from service.profiles.shelf import Model, Shelf
 from service.profiles.source import Source
 from service.store import answers, models
@@ -29,7 +29,9 @@ def model_before(source: Source, shelf: Shelf, start: int, zone: str) -> Model:
     with source.database.read() as connection:
         found = models.find(connection, source.tenant_id, kind=KIND, scopes=[""], trained_by=midnight)
     if not found:
-        raise NoModel(f"No {KIND} model was trained on readings before {date_of(start, zone)}. Train one with that `end`.")
+        raise NoModel(
+            f"No {KIND} model was trained before {date_of(start, zone)}. Train one with that `end`."
+        )
     return shelf.open(max(found, key=lambda version: version.active))
 
 
@@ -50,7 +52,9 @@ def forecast_between(
                 kwh = made.by_interval()
                 part = np.stack([kwh.mean, kwh.p10, kwh.p90]) @ _overlap(made.edges, edges)
                 found[:, np.array(rows)[made.able]] += part
-            unfit = (made.days.values < 0).any(axis=(1, 2)) | [site.kind == "office" for site in batch]
+            unfit = (made.days.values < 0).any(axis=(1, 2)) | np.array(
+                [site.kind == "office" for site in batch]
+            )
             found[:, np.array(rows)[~made.able | unfit]] = np.nan
     return found
 
@@ -66,14 +70,20 @@ def stored_between(model: Model, source: Source, sites: Sequence[Site], edges: I
         if row is not None and answer.model_id == model.id and not answer.refused:
             body = orjson.loads(answer.body)
             # Stored forecasts are of consumption, which is the net load of a home that exports nothing.
-            if body["basis"] == "import" and all(one["code"] != "unmetered-generation" for one in body["warnings"]):
+            if body["basis"] == "import" and all(
+                one["code"] != "unmetered-generation" for one in body["warnings"]
+            ):
                 key = body["start"], body["data_through"], len(body["mean"])
                 alike[key].append((row, body["mean"], body["p10"], body["p90"]))
     found = np.full((3, len(sites), len(edges) - 1), np.nan)
     step = timedelta(1) // SLOTS[model.settings["resolution"]] // MILLISECOND
     for (start, data_through, intervals), members in alike.items():
         own = instant(datetime.fromisoformat(start)) + step * np.arange(intervals + 1)
-        if own[0] <= edges[0] and edges[-1] <= own[-1] and instant(datetime.fromisoformat(data_through)) <= until:
+        if (
+            own[0] <= edges[0]
+            and edges[-1] <= own[-1]
+            and instant(datetime.fromisoformat(data_through)) <= until
+        ):
             overlap = _overlap(own, edges)
             first, last = np.flatnonzero(overlap.any(axis=1))[[0, -1]].tolist()
             rows, *series = zip(*members, strict=True)

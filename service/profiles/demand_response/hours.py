@@ -105,11 +105,12 @@ def same_hours(
         for began, ended in events.get(site.id, ()):
             if began < bounds.max() and ended > bounds.min():
                 during = (bounds[:, :-1] < ended) & (bounds[:, 1:] > began)
-                in_event[row] |= (dates >= date_of(began, zone)) & (dates <= date_of(ended - 1, zone))
+                first, last = (np.datetime64(date_of(edge, zone)) for edge in (began, ended - 1))
+                in_event[row] |= (dates >= first) & (dates <= last)
                 during[0] &= offsets[1:] <= 0
                 kwh[row, during] = np.nan
 
     heard = np.isfinite(kwh).any(axis=2)
-    silent = heard & ~(np.abs(kwh) > ROUNDING).any(axis=2)
+    silent: Mask = heard & (np.nansum(np.abs(kwh), axis=2) < ROUNDING)
     seldom = silent[:, 1:].sum(axis=1, keepdims=True) <= HABITUAL_SHARE * heard.sum(axis=1, keepdims=True)
     return SameHours(kwh, silent & seldom, holiday, day_off, in_event)

@@ -47,10 +47,11 @@ _RULE_FIELDS: dict[str, Any] = {
     name: (field.rebuild_annotation() | None, Field(None, description=field.description))
     for name, field in Rule.model_fields.items()
 }
+_BASELINES: Any = Literal[*PRESETS, "control", "forecast"]
 MeasurementQuery: Any = create_model(
     "MeasurementQuery",
     __config__=ConfigDict(extra="forbid", allow_inf_nan=False),
-    baseline=(Literal[*PRESETS, "control", "forecast"], "default"),
+    baseline=(_BASELINES, "default"),
     rebound_hours=(int, Field(REBOUND_HOURS, ge=1, le=12)),
     **_RULE_FIELDS,
 )
@@ -97,7 +98,9 @@ def measure(traits: Traits, event: Event, query: Any) -> reply.Measurement:
         detail = f"{doubled} sites were also called in another event, which counts the same reduction."
         warnings.append(Caution(code="overlapping-events", detail=detail))
     if grid.step < grid.meter_step or moment_of(event.start, zone).minute * 60_000 % grid.meter_step:
-        detail = "Readings straddle the event's edges and are shared out by time, which understates a reduction."
+        detail = (
+            "Readings straddle the event's edges and are shared out by time, which understates a reduction."
+        )
         warnings.append(Caution(code="coarse-readings", detail=detail))
     if not model and (short := sum(len(found.days[row]) < rule.take for row in rows)):
         detail = f"The baselines of {short} sites rest on fewer than {rule.take} days."
@@ -126,7 +129,11 @@ def measure(traits: Traits, event: Event, query: Any) -> reply.Measurement:
         groups=_by_group(traits, sites, groups, kwh, grid),
         sites=[
             reply.SiteDelivered(
-                site=site.name, group=group, days=[] if model else found.days[row], adjustment_kwh=added, **own
+                site=site.name,
+                group=group,
+                days=[] if model else found.days[row],
+                adjustment_kwh=added,
+                **own,
             )
             for row, site, group, added, own in zip(
                 rows, sites, groups, _plain(found.adjustment[rows]), _delivered(kwh, grid), strict=True
@@ -154,7 +161,9 @@ def _control_group(source: Source, grid: Grid, cohort: Sequence[Member], rule: R
 def _against(kwh: Comparison, held: Compared, grid: Grid) -> Comparison:
     usable = np.array([reason is None for reason in held.reasons])
     if len(kwh.actual) and not usable.any():
-        raise InsufficientData("No control site has earlier days and actual readings up to the rebound's end.")
+        raise InsufficientData(
+            "No control site has earlier days and actual readings up to the rebound's end."
+        )
     return kwh.against(held.kwh.only(usable), grid.intervals) if usable.any() else kwh
 
 
@@ -227,13 +236,13 @@ def _remember(source: Source, grid: Grid, found: Compared, cohort: Sequence[Memb
 
 
 def past_share(source: Source, until: int) -> tuple[float, float, int] | None:
-    """The share of load that the latest events shed, its spread, and their number. None if too little is known."""
+    """The share of load that the latest events shed, its spread, and their number, if enough is known."""
     with source.database.read() as connection:
         past = events.ended_by(connection, source.tenant_id, until, EVENTS_TO_LEARN_FROM)
     totals, measured = [], 0
     for event in past:
         known = [(one.baseline_kwh, one.reduction_kwh) for one in _outcomes(source, event)]
-        if known and (total := np.sum(known, axis=0, dtype=float))[0] > 0:
+        if known and (total := np.array(known, float).sum(axis=0))[0] > 0:
             totals.append(total)
             measured += len(known)
     return (*measured_share(*np.transpose(totals)), len(totals)) if measured >= FEWEST_TO_LEARN_FROM else None

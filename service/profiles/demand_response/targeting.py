@@ -38,7 +38,9 @@ class Expectations(NamedTuple):
 
 def target(traits: Traits, asked: TargetRequest) -> Targets:
     source = traits.source
-    which = Selection(tag=asked.tag, kind=asked.kind, appliance_type=asked.appliance_type, feeds=[Feed.READINGS])
+    which = Selection(
+        tag=asked.tag, kind=asked.kind, appliance_type=asked.appliance_type, feeds=[Feed.READINGS]
+    )
     fleet = source.sites(which)
     start, zone = place(asked.start, fleet)
     until = min(start, place(asked.as_of, fleet)[0]) if asked.as_of else start
@@ -46,7 +48,7 @@ def target(traits: Traits, asked: TargetRequest) -> Targets:
     known = _expect(traits, asked, allowed, start, until, zone)
     if not known.sites and (allowed or not fleet):
         raise InsufficientData(
-            f"No site has actual readings of this window on {FEWEST_DAYS} of the {HISTORY_DAYS} days before it."
+            f"No site has actual readings of the window on {FEWEST_DAYS} of the last {HISTORY_DAYS} days."
             if fleet
             else "No site with meter readings matches."
         )
@@ -56,7 +58,9 @@ def target(traits: Traits, asked: TargetRequest) -> Targets:
     held = np.zeros(len(ranked), bool)
     if asked.control_share:
         groups = np.array([-1 if group is None else group for group in traits.groups(known.sites)], int)
-        held = hold_back(groups[ranked], asked.control_share, abs(start) if asked.seed is None else asked.seed)
+        held = hold_back(
+            groups[ranked], asked.control_share, abs(start) if asked.seed is None else asked.seed
+        )
     places, share = np.flatnonzero(~held)[:MOST_SITES], _shed_share(source, asked, until)
     to_kw = HOUR / asked.length
     load = Promise.of_first(known.outlook.only(ranked[places]))
@@ -71,12 +75,14 @@ def target(traits: Traits, asked: TargetRequest) -> Targets:
     falls_short = bool(shed.mean[count] < asked.kw if asked.kw else count < (asked.count or 0))
     warnings = []
     if falls_short:
-        detail = f"The best cohort falls short: {count} sites, which are expected to shed {shed.mean[count]:.1f} kW."
+        detail = f"The best cohort falls short: {count} sites, to shed about {shed.mean[count]:.1f} kW."
         warnings.append(Caution(code="falls-short", detail=detail))
     elif probability is not None and probability < asked.confidence:
-        warnings.append(Caution(code="below-confidence", detail=f"No cohort is more than {probability:.0%} sure."))
+        warnings.append(
+            Caution(code="below-confidence", detail=f"No cohort is more than {probability:.0%} sure.")
+        )
     if known.age > 2:
-        detail = f"The latest readings are {known.age} days before the event. The bands are those of one day ahead."
+        detail = f"Readings end {known.age} days before the event, and the bands are those of one day ahead."
         warnings.append(Caution(code="stale-data", detail=detail))
     return Targets(
         start=moment_of(start, zone),
@@ -99,11 +105,17 @@ def target(traits: Traits, asked: TargetRequest) -> Targets:
     )
 
 
-def _allowed(traits: Traits, asked: TargetRequest, fleet: list[Site], start: int) -> tuple[list[Site], Counter[str]]:
+def _allowed(
+    traits: Traits, asked: TargetRequest, fleet: list[Site], start: int
+) -> tuple[list[Site], Counter[str]]:
     """The sites that may be called and pass the filters, and the number of the others by reason."""
     with traits.source.database.read() as connection:
         booked = bookings_around(connection, traits.source.tenant_id, start)
-    busy = {one.site_id: "in-another-event" for one in booked if one.start < start + asked.length and one.end > start}
+    busy = {
+        one.site_id: "in-another-event"
+        for one in booked
+        if one.start < start + asked.length and one.end > start
+    }
     reasons = busy | unavailable(fleet, booked, start, asked.max_events_per_month)
     excluded = Counter(reasons[site.id] for site in fleet if site.id in reasons)
     allowed = [site for site in fleet if site.id not in reasons]
@@ -115,7 +127,9 @@ def _allowed(traits: Traits, asked: TargetRequest, fleet: list[Site], start: int
     return allowed, excluded
 
 
-def _expect(traits: Traits, asked: TargetRequest, sites: list[Site], start: int, until: int, zone: str) -> Expectations:
+def _expect(
+    traits: Traits, asked: TargetRequest, sites: list[Site], start: int, until: int, zone: str
+) -> Expectations:
     source, model = traits.source, None
     edges = start + np.r_[np.arange(0, asked.length, HOUR), asked.length]
     kwh = np.full((3, len(sites), len(edges) - 1), np.nan)
@@ -127,13 +141,17 @@ def _expect(traits: Traits, asked: TargetRequest, sites: list[Site], start: int,
             model = forecasts.model_before(source, traits.shelf, until, zone)
             kwh = forecasts.stored_between(model, source, sites, edges, until)
     has_forecast = np.isfinite(kwh[MEAN]).all(axis=1)
-    known = _from_history(source, [sites[row] for row in np.flatnonzero(~has_forecast).tolist()], start, asked.length, until)
+    known = _from_history(
+        source, [sites[row] for row in np.flatnonzero(~has_forecast).tolist()], start, asked.length, until
+    )
     if model is None or not has_forecast.any():
         return known
     kwh, together = kwh[:, has_forecast], model.parameters["fitted"]["together"][0]
     return Expectations(
         known.sites + [sites[row] for row in np.flatnonzero(has_forecast).tolist()],
-        outlook.with_forecasts(known.outlook, kwh[MEAN], together["own"] * (kwh[HIGH] - kwh[LOW]), together["shared"]),
+        outlook.with_forecasts(
+            known.outlook, kwh[MEAN], together["own"] * (kwh[HIGH] - kwh[LOW]), together["shared"]
+        ),
         np.r_[known.days, np.zeros(has_forecast.sum(), int)],
         known.age,
         model.id,
@@ -164,13 +182,19 @@ def _shed_share(source: Source, asked: TargetRequest, until: int) -> ShedShare:
     return ShedShare(value=ASSUMED_SHARE, source="assumed")
 
 
-def _describe(known: Expectations, ranked: Ints, places: Ints, to_kw: float, asked: TargetRequest) -> list[Target]:
+def _describe(
+    known: Expectations, ranked: Ints, places: Ints, to_kw: float, asked: TargetRequest
+) -> list[Target]:
     rows = ranked[places]
     chosen = known.outlook.only(rows)
     each = Promise(chosen.expected, chosen.spread)
     typical = float(np.median(known.outlook.expected)) if len(rows) else 0
-    matched = [f"Passes the {kind} filter: {', '.join(map(str, wanted))}." for kind, wanted in asked.filters.items()]
-    numbers = np.stack([each.mean, each.quantile(0.1), each.quantile(0.9), each.mean * to_kw], axis=1).round(4)
+    matched = [
+        f"Passes the {kind} filter: {', '.join(map(str, wanted))}." for kind, wanted in asked.filters.items()
+    ]
+    numbers = np.stack([each.mean, each.quantile(0.1), each.quantile(0.9), each.mean * to_kw], axis=1).round(
+        4
+    )
     return [
         Target(
             site=known.sites[row].name,
@@ -180,10 +204,14 @@ def _describe(known: Expectations, ranked: Ints, places: Ints, to_kw: float, ask
             expected_reduction_kw=kw,
             expected_from="history" if known.days[row] else "forecast",
             reasons=[
-                f"Ranks {rank + 1} of {len(ranked)}, with {mean:.1f} kWh where the median site has {typical:.1f}.",
-                f"Rests on this window on {known.days[row]} days." if known.days[row] else "Rests on its forecast.",
+                f"Ranks {rank + 1} of {len(ranked)}, with {mean:.1f} kWh. The median is {typical:.1f}.",
+                f"Rests on this window on {known.days[row]} days."
+                if known.days[row]
+                else "Rests on its forecast.",
                 *matched,
             ],
         )
-        for rank, row, (mean, low, high, kw) in zip(places.tolist(), rows.tolist(), numbers.tolist(), strict=True)
+        for rank, row, (mean, low, high, kw) in zip(
+            places.tolist(), rows.tolist(), numbers.tolist(), strict=True
+        )
     ]

@@ -23,21 +23,36 @@ class TargetRequest(Hours):
     shed_share: float | None = Field(
         None, gt=0, le=1, description="Of a site's load. By default what past events measured, or else 0.15."
     )
-    as_of: Bound | None = Field(None, description="Use no reading from this moment on. At the latest, `start`.")
+    as_of: Bound | None = Field(
+        None, description="Use no reading from this moment on. At the latest, `start`."
+    )
     expected_from: Literal["history", "forecast"] | None = Field(
-        None, description="By default a site's stored day-ahead forecast if it is for that day, or else its history."
+        None,
+        description="By default a site's stored forecast if that is for the day, or else its history.",
     )
     control_share: float = Field(0, ge=0, le=0.5, description="The share of the chosen sites to hold back.")
-    seed: int | None = Field(None, ge=0, lt=2**63, description="For the control group. By default from `start`.")
-    max_events_per_month: int | None = Field(None, ge=0, le=1000, description="For sites with no cap of their own.")
+    seed: int | None = Field(
+        None, ge=0, lt=2**63, description="For the control group. By default from `start`."
+    )
+    max_events_per_month: int | None = Field(
+        None, ge=0, le=1000, description="For sites with no cap of their own."
+    )
 
     tag: Name | None = None
     kind: Literal["household", "office"] | None = None
-    group: Annotated[list[int], Few, OneOrMore] | None = Field(None, description="Any of these household groups.")
-    shape: Annotated[list[int], Few, OneOrMore] | None = Field(None, description="The site's commonest load shape.")
-    usage_class: Annotated[list[UsageClass], Few, OneOrMore] | None = Field(None, description="Of any appliance.")
+    group: Annotated[list[int], Few, OneOrMore] | None = Field(
+        None, description="Any of these household groups."
+    )
+    shape: Annotated[list[int], Few, OneOrMore] | None = Field(
+        None, description="The site's commonest load shape."
+    )
+    usage_class: Annotated[list[UsageClass], Few, OneOrMore] | None = Field(
+        None, description="Of any appliance."
+    )
     appliance_type: Name | None = Field(None, description="It has one. `usage_class` is then of this type.")
-    occupancy_level: Annotated[list[Level], Few, OneOrMore] | None = Field(None, description="On its latest day.")
+    occupancy_level: Annotated[list[Level], Few, OneOrMore] | None = Field(
+        None, description="On its latest day."
+    )
 
     @model_validator(mode="after")
     def _one_goal(self) -> Self:
@@ -87,7 +102,9 @@ class Targets(BaseModel):
     p10_reduction_kw: float
     p90_reduction_kw: float
     probability: float | None = Field(description="Of shedding at least `kw`.")
-    falls_short: bool = Field(description="Too few sites for `count`, or the expected reduction is under `kw`.")
+    falls_short: bool = Field(
+        description="Too few sites for `count`, or the expected reduction is under `kw`."
+    )
     candidates: int = Field(description="The sites that were ranked.")
     excluded: dict[str, int] = Field(description="The number of other sites, by reason.")
     sites: list[Target] = Field(description="Best first.")

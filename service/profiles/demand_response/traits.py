@@ -20,7 +20,9 @@ class Traits:
         self.source, self.shelf = source, shelf
         self.seen: list[Refreshed] = []
 
-    def answers(self, kind_name: str, sites: Sequence[Site], appliance_type: str | None = None) -> list[Refreshed]:
+    def answers(
+        self, kind_name: str, sites: Sequence[Site], appliance_type: str | None = None
+    ) -> list[Refreshed]:
         """Raises NoModel if the kind has no active model at all."""
         kind = kind_named(kind_name)
         if not self.has(kind_name):

@@ -1,0 +1,50 @@
+"""Small fleets whose every reading is known, so that results can be worked by hand."""
+
+from datetime import date, timedelta
+
+import numpy as np
+
+FIRST = date(2024, 1, 1)  # a Monday
+DAYS = 45
+EVENT_DAY = 44  # Wednesday 14 February
+HOURS = {"start": "2024-02-14T17:00:00Z", "duration": "PT3H"}
+EVENTS = "/demand-response/events"
+
+
+def flat(kw=1.0, days=DAYS):
+    """kWh[day, hour]"""
+    return np.full((days, 24), float(kw))
+
+
+def noisy(kw, seed, days=DAYS):
+    return flat(kw, days) * np.random.default_rng(seed).uniform(0.8, 1.2, (days, 24))
+
+
+def post(api, loads, first=FIRST, **fields):
+    """Hourly readings in UTC, by site. NaN is a gap."""
+    common = {"channel": "mains", "start": f"{first}T00:00:00Z", "resolution": "PT1H", "unit": "kWh"} | fields
+    series = [
+        common | {"site": site, "values": [None if np.isnan(value) else value for value in kwh.ravel()]}
+        for site, kwh in loads.items()
+    ]
+    api.call("POST", "/readings", json={"series": series})
+
+
+def day(number):
+    return str(FIRST + timedelta(number))
+
+
+def record(api, sites, name="peak", **fields):
+    return api.call("PUT", f"{EVENTS}/{name}", json=HOURS | {"sites": list(sites)} | fields)
+
+
+def measure(api, name="peak", **query):
+    return api.call("GET", f"{EVENTS}/{name}/measurement", params=query)
+
+
+def targets(api, **asked):
+    return api.call("POST", "/demand-response/targets", json=HOURS | asked)
+
+
+def names(items):
+    return [item["site"] for item in items]

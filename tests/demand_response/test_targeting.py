@@ -1,0 +1,177 @@
+from collections import Counter
+from datetime import date
+
+import numpy as np
+import pytest
+
+from service.simulator.homes import simulate_homes
+from tests.demand_response.fleets import (
+    EVENT_DAY,
+    HOURS,
+    day,
+    flat,
+    measure,
+    names,
+    noisy,
+    post,
+    record,
+    targets,
+)
+
+
+def ladder(count=10):
+    return {f"home-{kw}": noisy(kw, kw) for kw in range(1, count + 1)}
+
+
+def test_sites_are_ranked_by_the_window_and_by_earlier_readings_only(either_api):
+    loads = {"evening": flat(1), "all-day": flat(2), "later": flat(0.5), "new": flat(9)}
+    loads["evening"][:, 17:20], loads["later"][EVENT_DAY], loads["new"][:-4] = 3, 20, np.nan
+    post(either_api, loads)
+    found = targets(either_api, count=2)
+    assert [(site["site"], site["expected_kwh"]) for site in found["sites"]] == [
+        ("evening", 9),
+        ("all-day", 6),
+    ]
+    assert (found["expected_kwh"], found["expected_reduction_kw"], found["falls_short"]) == (15, 0.75, False)
+    assert found["shed_share"].items() >= {"value": 0.15, "source": "assumed"}.items()
+    assert found["excluded"] == {"insufficient-data": 1}
+    assert targets(either_api, count=9)["falls_short"]
+
+
+def test_as_of_hides_later_readings(api):
+    kwh = flat()
+    kwh[40:] = 3
+    post(api, {"home": kwh})
+    assert targets(api, count=1, as_of=day(40))["expected_kwh"] == 3
+    assert targets(api, count=1)["expected_kwh"] > 8
+
+
+def test_a_goal_gets_the_smallest_cohort_that_is_sure_enough(api):
+    post(api, ladder())
+    even, sure = (targets(api, kw=13, shed_share=0.5, confidence=level) for level in (0.5, 0.99))
+    assert (len(even["sites"]), len(sure["sites"])) == (3, 4)
+    assert 0.5 <= even["probability"] < 0.99 <= sure["probability"]
+    hopeless = targets(api, kw=1000)
+    assert (len(hopeless["sites"]), hopeless["falls_short"], hopeless["probability"]) == (10, True, 0)
+
+
+def test_homes_that_move_together_promise_less(embedded):
+    def width(seed_of):
+        with embedded.client() as api:
+            post(api, {f"home-{number}": noisy(1, seed_of(number)) for number in range(25)})
+            found = targets(api, count=25)
+        return found["p90_kwh"] - found["p10_kwh"]
+
+    assert width(lambda number: 0) > 3 * width(lambda number: number)
+
+
+def test_opt_outs_caps_and_other_events_are_respected(api):
+    post(api, ladder(5))
+    api.call("PATCH", "/sites/home-5", json={"opted_out": True})
+    api.call("PUT", "/sites/home-5", json={"tags": ["north"]})
+    for site in ("home-4", "home-2"):
+        api.call("PATCH", f"/sites/{site}", json={"max_events_per_month": 1})
+    record(api, ["home-4", "home-1"], "this-month", start="2024-02-01T17:00:00Z")
+    record(api, ["home-2"], "last-month", start="2024-01-31T17:00:00Z")
+    record(api, ["home-3"], "same-time")
+    found = targets(api, count=5)
+    assert names(found["sites"]) == ["home-2", "home-1"]
+    assert found["excluded"] == {"opted-out": 1, "event-cap": 1, "in-another-event": 1}
+    assert names(targets(api, count=5, max_events_per_month=1)["sites"]) == ["home-2"]
+    assert targets(api, kw=1, tag="north").items() >= {"sites": [], "falls_short": True}.items()
+
+
+def test_past_events_measure_the_share_that_is_shed(either_api):
+    loads = ladder(12)
+    for kwh in loads.values():
+        kwh[37, 17:20] *= 0.6
+    post(either_api, loads)
+    record(either_api, loads, "last-week", start=f"{day(37)}T17:00:00Z")
+    share = targets(either_api, count=3)["shed_share"]
+    assert (share["source"], share["events"]) == ("measured", 1)
+    assert share["value"] == measure(either_api, "last-week")["total"]["reduction_share"]
+    assert share["value"] == pytest.approx(0.4, abs=0.05)
+    assert targets(either_api, count=3, as_of=day(37))["shed_share"]["source"] == "assumed"
+
+
+@pytest.mark.parametrize(
+    ("asked", "code"),
+    [
+        ({}, "invalid-input"),
+        ({"count": 1, "kw": 1}, "invalid-input"),
+        ({"count": 1, "start": "2024-02-14T17:00"}, "invalid-input"),
+        ({"count": 1, "start": "2024-01-03T17:00Z"}, "insufficient-data"),
+        ({"count": 1, "tag": "nobody"}, "insufficient-data"),
+        ({"count": 1, "as_of": "2020-01-01T00:00Z"}, "insufficient-data"),
+        ({"count": 1, "group": 0}, "no-model"),
+        ({"count": 1, "expected_from": "forecast"}, "no-model"),
+    ],
+    ids=str,
+)
+def test_refusals(api, asked, code):
+    post(api, ladder(2))
+    api.call("PATCH", "/sites/home-1", json={"timezone": "Asia/Kolkata"})
+    assert api.post("/demand-response/targets", json=HOURS | asked).json()["code"] == code
+
+
+TOMORROW = {"start": "2024-02-12T17:00"}
+
+
+@pytest.fixture(scope="module")
+def modelled(embedded):
+    with embedded.client() as api:
+        api.load(simulate_homes(48, date(2024, 1, 1), 42, solar_share=0.2))
+        for kind in ("household-groups", "load-shapes"):
+            api.train(kind)
+        api.train("day-ahead", end="2024-02-05")
+        yield api
+
+
+def assigned(api, kind, field):
+    return {
+        row["site"]: row[field] for row in api.call("GET", "/assignments", params={"kind": kind})["items"]
+    }
+
+
+@pytest.mark.parametrize(("kind", "field"), [("household-groups", "group"), ("load-shapes", "shape")])
+def test_filters_agree_with_the_models(modelled, kind, field):
+    known = assigned(modelled, kind, field)
+    wanted = known["home-00000"]
+    found = targets(modelled, **TOMORROW, count=48, **{field: wanted})
+    assert set(names(found["sites"])) == {site for site in known if known[site] == wanted} != set(known)
+
+
+def test_the_control_group_is_random_and_balanced_by_group(modelled):
+    groups = assigned(modelled, "household-groups", "group")
+    found, again, other = (
+        targets(modelled, **TOMORROW, count=20, control_share=0.5, seed=seed) for seed in (1, 1, 2)
+    )
+    called, held = (Counter(groups[site] for site in names(found[part])) for part in ("sites", "control"))
+    assert called.total() == 20
+    assert all(abs(called[group] - held[group]) <= 1 for group in called | held)
+    assert not set(names(found["sites"])) & set(names(found["control"]))
+    assert found["control"] == again["control"] != other["control"]
+
+
+def test_stored_forecasts_are_used_for_homes_that_export_nothing(modelled):
+    assigned(modelled, "day-ahead", "date")
+    found = targets(modelled, **TOMORROW, count=48)["sites"]
+    assert {site["expected_from"] for site in found} == {"forecast", "history"}
+    for site in found:
+        forecast = modelled.call("GET", f"/sites/{site['site']}/forecast")
+        assert (site["expected_from"] == "forecast") == (forecast["basis"] == "import")
+        if forecast["basis"] == "import":
+            assert site["expected_kwh"] == pytest.approx(sum(forecast["mean"][17:20]), abs=1e-3)
+            assert site["p10_kwh"] < site["expected_kwh"] < site["p90_kwh"]
+
+
+def test_the_forecast_baseline_needs_a_model_from_before_the_event(modelled):
+    sites = [f"home-{number:05}" for number in range(48)]
+    record(modelled, sites, "late", start="2024-02-08T22:00", duration="PT1H")
+    found = measure(modelled, "late", baseline="forecast")
+    assert found["model_id"]
+    assert abs(found["total"]["reduction_share"]) < 0.3
+    assert {one["reason"] for one in found["left_out"]} == {"no-forecast"}
+    assert sum(group["sites"] for group in found["groups"] if group["label"]) == found["total"]["sites"]
+    record(modelled, sites, "early", start="2024-02-01T17:00")
+    assert modelled.get("/demand-response/events/early/measurement?baseline=forecast").status_code == 409
