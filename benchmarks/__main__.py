@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-ALL = ("ingest", "formats", "households", "appliances", "offices", "demand_response", "interfaces", "console")
+ALL = (
+    "ingest",
+    "formats",
+    "households",
+    "appliances",
+    "offices",
+    "demand_response",
+    "interfaces",
+    "console",
+    "scale",
+)
 
 for name in sys.argv[1:] or ALL:
     print(f"\n## {name}", flush=True)

@@ -159,7 +159,7 @@ class Service(Process):
             name: value for name, value in os.environ.items() if not name.startswith("LOADLENS_")
         }
         self.environment |= {f"LOADLENS_{name.upper()}": str(value) for name, value in self.settings.items()}
-        self.environment |= {"LOADLENS_URL": self.url, "PYTHONPATH": str(ROOT), "C_FORCE_ROOT": "1"}
+        self.environment |= {"LOADLENS_URL": self.url, "PYTHONPATH": str(ROOT)}
         super().__init__(
             [*LOADLENS, "serve", "--port", str(port)], self.folder / "serve.log", env=self.environment
         )

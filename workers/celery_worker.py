@@ -1,19 +1,55 @@
 """A Celery worker for one lane, as `loadlens worker` starts it."""
 
+import logging
+import os
 import sys
+import threading
+import time
+from dataclasses import dataclass
+
+from celery.signals import worker_ready
 
 from service.jobs import lifecycle
-from service.jobs.broker import TASK, Lane
+from service.jobs.broker import TASK, Broker, Lane
 from workers.process import begin
+
+WATCH_SECONDS = 3
+LOOKS_BEFORE_GIVING_UP = 3
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Activity:
+    taken: int = 0
+    busy: bool = False
+
+
+def exit_when_deaf(broker: Broker, lane: Lane, activity: Activity) -> None:
+    """If Redis goes down during an acknowledgement, Celery may never take a message again, and not notice."""
+    looks = 0
+    while looks < LOOKS_BEFORE_GIVING_UP:
+        taken = activity.taken
+        time.sleep(WATCH_SECONDS)
+        ignored = not activity.busy and broker.messages_waiting(lane) and activity.taken == taken
+        looks = looks + 1 if ignored else 0
+    log.warning("This worker is idle while messages wait. Ending it, so that a new one starts.")
+    os._exit(1)
 
 
 def main(lane: Lane) -> None:
-    runtime = begin()
+    runtime, activity = begin(), Activity()
     assert runtime.broker is not None
 
     def run(job_id: str) -> None:
-        lifecycle.run(runtime, job_id)
+        activity.taken, activity.busy = activity.taken + 1, True
+        try:
+            lifecycle.run(runtime, job_id)
+        finally:
+            activity.busy = False
 
+    watchdog = threading.Thread(target=exit_when_deaf, args=(runtime.broker, lane, activity), daemon=True)
+    worker_ready.connect(lambda **_: watchdog.start(), weak=False)
     runtime.broker.app.task(run, name=TASK)
     # The solo pool runs jobs in this process. Celery's default pool forks, and OpenMP hangs after a fork.
     options = [

@@ -4,13 +4,13 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field, create_model
 from starlette.background import BackgroundTask
 
 from service.api import problems
 from service.api.access import Caller, Reader
-from service.api.parameters import ApplianceName, SiteName
+from service.api.parameters import ApplianceName, Name, SiteName
 from service.errors import NotFound, Refusal, Unavailable
 from service.jobs import refreshing
 from service.jobs.training import Label
@@ -34,16 +34,18 @@ def subject_named(caller: Caller, site: str, appliance: str | None = None) -> Su
     if appliance is None:
         return Subject(owner)
     for candidate in caller.source.appliances([owner])[owner.id]:
-        if candidate.name == appliance:
+        if candidate.name.lower() == appliance.lower():
             return Subject(owner, candidate)
     raise NotFound(f"Site {site!r} has no appliance {appliance!r}.")
 
 
-def add_answer_route(router: APIRouter, path: str, kind: AnyKind) -> None:
+def add_answer_route(router: APIRouter, path: str, kind: AnyKind, example: str = "home-00000") -> None:
     """Serve GET `path`, which holds {site} and, for a kind that is about appliances, {appliance}."""
     asked = create_model(f"{kind.answer.__name__}Query", __base__=(kind.query, ModelChoice))
 
-    def for_site(caller: Reader, site: SiteName, query: Annotated[asked, Query()]) -> Response:
+    named = Path(description="Your id for the site.", examples=[example])
+
+    def for_site(caller: Reader, site: Annotated[Name, named], query: Annotated[asked, Query()]) -> Response:
         return _answer(caller, kind, site, None, query)
 
     def for_appliance(

@@ -72,6 +72,7 @@ def export(
     ] = None,
     tag: str | None = None,
     changed_since: Annotated[str | None, typer.Option(help="Only rows that changed after this.")] = None,
+    refresh: Annotated[bool, typer.Option(help="First have the workers compute outdated answers.")] = False,
 ) -> None:
     """Export every site's answer."""
     import httpx
@@ -90,6 +91,10 @@ def export(
         Client(url, key) as client,
         Progress(console=Console(stderr=True), redirect_stdout=False) as progress,
     ):
+        if refresh:
+            bar = progress.add_task("Refreshing", total=1)
+            job = client.call("POST", "/refresh", params={"kind": kind})
+            client.wait(job, lambda share: progress.update(bar, completed=share))
         bar = progress.add_task("Exporting", total=None)
         try:
             with client.stream("GET", "/assignments", params=query, headers={"Accept": accept}) as response:

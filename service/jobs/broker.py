@@ -66,10 +66,15 @@ class Broker:
         except Exception as error:
             log.warning("Could not publish jobs (%s). They stay queued.", type(error).__name__)
 
+    def messages_waiting(self, lane: Lane) -> int:
+        """0 also when the broker is down. Asking about an empty queue raises, since it has no key in Redis."""
+        with suppress(Exception), self.app.connection_for_write() as link:
+            link.ensure_connection(max_retries=0)
+            return link.default_channel.queue_declare(lane.queue, passive=True).message_count
+        return 0
+
     def _publish_lane(self, lane: Lane, link: Any) -> None:
-        began, waiting = datetime.now(UTC), 0
-        with suppress(*link.channel_errors):  # Redis holds no key for an empty queue
-            waiting = link.default_channel.queue_declare(lane.queue, passive=True).message_count
+        began, waiting = datetime.now(UTC), self.messages_waiting(lane)
         # While the queue holds anything, a job that was published may simply be waiting its turn.
         with self._database.read() as connection:
             due = jobs.unpublished(connection, lane, None if waiting else began - PRESUMED_LOST_AFTER)

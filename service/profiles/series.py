@@ -34,7 +34,7 @@ def read_series(
 ) -> Series:
     """`name` is a channel or else one of the SUMS. Without it, the import channels are added as sent."""
     all_channels = source.channels([site])[site.id]
-    exact = [channel for channel in all_channels if channel.name == name]
+    exact = [channel for channel in all_channels if channel.name.lower() == (name or "").lower()][:1]
     if not exact and name and name not in SUMS:
         raise NotFound(
             f"Site {site.name!r} has no channel {name!r}.", channels=[one.name for one in all_channels]

@@ -71,11 +71,36 @@ def look_up(connection: Connection, tenant_id: int, feed: Feed, names: pl.DataFr
     of_site = {"site": pl.String, "site_id": pl.Int64, "timezone": pl.String}
     of_channel = {"channel": pl.String, "channel_id": pl.Int64, **FORMAT}
     known = pl.DataFrame(list(map(tuple, connection.execute(query))), of_site | of_channel, orient="row")
+    asked = names.select(pl.col("site", "channel").cast(pl.String))
+    spelled = known.select("site", *of_channel)
     return (
-        names.select(pl.col("site", "channel").cast(pl.String))
+        _in_stored_spelling(asked, spelled)
         .join(known.select(*of_site).unique("site"), on="site", how="left", maintain_order="left")
-        .join(known.select("site", *of_channel), on=["site", "channel"], how="left", maintain_order="left")
+        .join(spelled, on=["site", "channel"], how="left", maintain_order="left")
     )
+
+
+def _in_stored_spelling(asked: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """`IMPORT` in this month's file is last month's `Import`, and not a second channel to add to it."""
+    if asked["channel"].unique().is_in(stored["channel"].unique().implode()).all() and _one_case(stored):
+        return asked
+    lower = pl.col("channel").str.to_lowercase()
+    spellings = stored.group_by("site", lower=lower).agg(spellings="channel")
+    return (
+        asked.with_columns(lower=lower)
+        .join(spellings, on=["site", "lower"], how="left", maintain_order="left")
+        .select(
+            "site",
+            channel=pl.when(~pl.col("channel").is_in("spellings"))
+            .then(pl.col("spellings").list.min())
+            .otherwise("channel"),
+        )
+    )
+
+
+def _one_case(stored: pl.DataFrame) -> bool:
+    names = stored["channel"].unique()
+    return names.str.to_lowercase().n_unique() == len(names)
 
 
 def create(connection: Connection, rows: list[dict[str, Any]]) -> None:

@@ -27,6 +27,7 @@ from service.store.tables import (
     blocks,
     channels,
     erased_sites,
+    models,
     signals,
     site_states,
     site_tags,
@@ -141,10 +142,13 @@ def describe(connection: Connection, tenant_id: int, described: dict[str, dict[s
     create(connection, tenant_id, {name: {} for name in described})
     query = ALL_SITES.where(*named.conditions(connection, tenant_id)).order_by(sites.c.id)
     changes: dict[int, dict[str, Any]] = {}
+    newly_occupied = []
     for row in connection.execute(query.with_for_update(key_share=True, of=sites)):
         stored = row._asdict()
         if (wanted := stored | described[row.name]) != stored:
             changes[row.id] = {name: wanted[name] for name in sites.c.keys() if name in wanted}  # noqa: SIM118
+            if (wanted["occupied_since"] or date.min) > (row.occupied_since or date.min):
+                newly_occupied.append(row.id)
     if changes:
         rows = [{"changed": wanted.pop("id"), **wanted} for wanted in changes.values()]
         connection.execute(update(sites).where(sites.c.id == bindparam("changed")), rows)
@@ -152,6 +156,10 @@ def describe(connection: Connection, tenant_id: int, described: dict[str, dict[s
         tags = [{"tag": tag, "site_id": row["changed"]} for row in rows for tag in row["tags"]]
         insert_new(connection, site_tags, tags)
         touch(connection, list(changes))
+        # A site's own models describe the people who lived there before.
+        connection.execute(
+            update(models).where(among(connection, models.c.site_id, newly_occupied)).values(active=False)
+        )
     return new
 
 

@@ -141,6 +141,12 @@ def test_a_download_can_be_uploaded_again(api, media_type):
         assert read(other) == read(api)
 
 
+def test_a_channel_is_the_same_in_any_letter_case(either_api):
+    send(either_api, series([1.0], channel="Import"))
+    assert send(either_api, series([1.0, 2.0], channel="IMPORT")) == {"inserted": 1, "unchanged": 1}
+    assert read(either_api) == read(either_api, channel="import") == [1.0, 2.0]
+
+
 def test_ids_are_any_text(either_api):
     send(either_api, series([1.0], site="12/3 Ü 100%"), series([2.0], site="=1+1"))
     assert read(either_api, "12%2F3%20%C3%9C%20100%25") == [1.0]

@@ -21,10 +21,11 @@ from service.profiles.window import Bound, Window
 from service.store import appliances
 
 router = APIRouter(tags=["Appliances"])
+MONITORED = "monitored-00000"  # the demo's home with plugs
 
 add_answer_route(router, "/sites/{site}/appliances/{appliance}/usage-class", usage_classes.KIND)
-add_answer_route(router, "/sites/{site}/appliance-groups", appliance_groups.KIND)
-add_answer_route(router, "/sites/{site}/episodes", status_monitor.KIND)
+add_answer_route(router, "/sites/{site}/appliance-groups", appliance_groups.KIND, MONITORED)
+add_answer_route(router, "/sites/{site}/episodes", status_monitor.KIND, MONITORED)
 
 TypeName = Annotated[Name, Path(examples=["washer"])]
 
@@ -76,7 +77,7 @@ def list_cycles(
 @router.post("/sites/{site}/status-check")
 def check_statuses(
     caller: Reader,
-    site: SiteName,
+    site: Annotated[Name, Path(examples=[MONITORED])],
     check: Annotated[StatusCheck, Body(examples=[{"statuses": [["router", "tv", "amplifier"], ["iron"]]}])],
     choice: Annotated[ModelChoice, Query()],
 ) -> Verdicts:

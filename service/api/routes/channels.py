@@ -1,5 +1,6 @@
 """A site's channels and appliances. Both are created on first use; these calls say more about them."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal, Self
 
@@ -16,7 +17,7 @@ from service.profiles.intake import new_channel
 from service.profiles.window import Bound
 from service.store import appliances, channels, sites
 from service.store.appliances import Appliance
-from service.store.channels import Feed
+from service.store.channels import Channel, Feed
 from service.store.sites import Site
 
 router = APIRouter(tags=["Sites"])
@@ -87,6 +88,10 @@ def _channels(caller: Caller, site: Site) -> list[ChannelReply]:
     ]
 
 
+def _stored_spelling(stored: Sequence[Channel | Appliance], name: str) -> str:
+    return next((one.name for one in stored if one.name.lower() == name.lower()), name)
+
+
 @router.get("/sites/{site}/channels")
 def list_channels(caller: Reader, site: SiteName, paging: Paged) -> Page[ChannelReply]:
     later = [one for one in _channels(caller, caller.site(site)) if one.channel > (paging.after or "")]
@@ -99,6 +104,7 @@ def put_channel(
 ) -> ChannelReply:
     """Change the stated fields. A new channel's role otherwise follows from its name."""
     owner = caller.site(site)
+    channel = _stored_spelling(caller.source.channels([owner])[owner.id], channel)
     with caller.database.write() as connection:
         channels.create(connection, [new_channel(owner.id, Feed.READINGS, channel)])
         sites.touch(connection, [owner.id])
@@ -123,6 +129,7 @@ def put_appliance(
 ) -> ApplianceReply:
     """Change the stated fields."""
     owner = caller.site(site)
+    appliance = _stored_spelling(caller.source.appliances([owner])[owner.id], appliance)
     observed = [
         [instant(edge, owner.timezone) if edge else None for edge in (period.start, period.end)]
         for period in fields.observed

@@ -6,5 +6,5 @@ from service.api.answers import add_answer_route
 from service.profiles.kinds import occupancy_counts, occupancy_levels
 
 router = APIRouter(tags=["Offices"])
-add_answer_route(router, "/sites/{site}/occupancy-level", occupancy_levels.KIND)
-add_answer_route(router, "/sites/{site}/occupancy-count", occupancy_counts.KIND)
+add_answer_route(router, "/sites/{site}/occupancy-level", occupancy_levels.KIND, "office-00000")
+add_answer_route(router, "/sites/{site}/occupancy-count", occupancy_counts.KIND, "office-00000")

@@ -194,7 +194,11 @@ def _delete(caller: Caller, site: str, feeds: tuple[Feed, ...], name: str, withi
     start, end = (instant(edge, owner.timezone) for edge in (within.start, within.end))
     if end <= start:
         raise InvalidInput("`end` must be after `start`. It is exclusive.")
-    named = [channel for channel in caller.source.channels([owner], *feeds)[owner.id] if channel.name == name]
+    named = [
+        channel
+        for channel in caller.source.channels([owner], *feeds)[owner.id]
+        if channel.name.lower() == name.lower()
+    ]
     if not named:
         raise NotFound(f"Site {site!r} has sent no {' or '.join(feeds)} for {name!r}.")
     with caller.database.write() as connection:

@@ -1,0 +1,109 @@
+"""A utility's fleet on PostgreSQL, Redis and Celery: load a year, train, score, and then one night."""
+
+import os
+import tempfile
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+
+import psycopg
+
+from benchmarks.harness import compare, figure, scaled, timed
+from benchmarks.ingest import bytes_stored
+from service.cli.client import PARQUET
+from service.simulator.homes import simulate_homes
+from tests import servers
+
+KINDS = ("load-shapes", "household-groups", "comfort-groups", "day-ahead")
+START, DAYS = date(2024, 1, 1), 365
+HOMES_AT_ONCE = 200
+
+
+def peak_gigabytes(process):
+    """The most memory that a process, or any one of its children, has held."""
+    listings = Path(f"/proc/{process.process.pid}/task").glob("*/children")
+    family = [process.process.pid, *(child for listing in listings for child in listing.read_text().split())]
+    statuses = (Path(f"/proc/{member}/status").read_text() for member in family)
+    return max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 2**20
+
+
+def settle(api):
+    """Wait for the refresh that each activation queues."""
+    servers.eventually(lambda: all(job["finished_at"] for job in api.call("GET", "/jobs")["items"]), 3600)
+
+
+def load_year(api, homes):
+    """Seconds spent in requests, without those spent simulating."""
+    seconds = 0
+    for first in range(0, homes, HOMES_AT_ONCE):
+        fleet = simulate_homes(min(HOMES_AT_ONCE, homes - first), START, DAYS, first=first)
+        seconds += timed(lambda: api.load(fleet))[0]  # noqa: B023
+    return seconds
+
+
+def train_and_score(api, kinds=KINDS):
+    for kind in kinds:
+        api.train(kind)
+    settle(api)
+
+
+def night(api, day):
+    api.upload("/readings", day)
+    assert api.wait(api.call("POST", "/refresh"))["status"] == "succeeded"
+    for kind in KINDS:
+        api.get("/assignments", params={"kind": kind}, headers={"Accept": PARQUET}).raise_for_status()
+
+
+@contextmanager
+def warm_cluster(postgres):
+    """With two workers that have imported their libraries and loaded their kernels."""
+    with tempfile.TemporaryDirectory() as folder, servers.cluster(folder, postgres, workers=2) as service:
+        warming = service.client()
+        warming.load(simulate_homes(30, START, 60))
+        for kind in KINDS:
+            for job in [warming.call("POST", "/models", json={"kind": kind}) for _ in range(2)]:
+                warming.wait(job)
+        settle(warming)
+        yield service
+
+
+def fleet_of(postgres, homes, also=lambda service, api: None):
+    with warm_cluster(postgres) as service:
+        api = service.client()
+        loading = load_year(api, homes)
+        training, _ = timed(lambda: train_and_score(api))
+        day = simulate_homes(homes, START + timedelta(DAYS), 1).readings
+        nightly, _ = timed(lambda: night(api, day))
+        print(
+            f"{homes:,} homes: load {loading:.1f} s, train and score {training:.1f} s, night {nightly:.1f} s"
+        )
+        figure("  The API's memory", peak_gigabytes(service), "GB", at_most=2)
+        figure("  A worker's memory", max(map(peak_gigabytes, service.workers)), "GB", at_most=2)
+        figure("  A night", nightly / training, "of the training run", at_most=0.1)
+        with psycopg.connect(service.settings["database_url"]) as sql:
+            whole = sql.execute("SELECT pg_database_size(current_database())").fetchone()[0]
+            print(f"  Readings {bytes_stored(sql) / 2**20:.0f} MB, of {whole / 2**20:.0f} MB in all")
+        also(service, api)
+    return loading + training
+
+
+def two_workers_and_one(service, api):
+    def run():
+        train_and_score(api, ["household-groups"])
+        return [
+            row["group"] for row in api.call("GET", "/assignments?kind=household-groups&limit=1000")["items"]
+        ]
+
+    two, groups = timed(run)
+    service.workers[1].stop()
+    one, same_groups = timed(run)
+    assert groups == same_groups
+    compare("Groups with two workers", two, "one worker", one, 1.7)
+
+
+def main():
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # single-core workers
+    with servers.Postgres() as postgres:
+        small = fleet_of(postgres, scaled(1000, 30))
+        large = fleet_of(postgres, scaled(10_000, 300), two_workers_and_one)
+    figure("Ten times the homes", large / small, "times as long", at_most=12)
