@@ -2,7 +2,7 @@
 
 import base64
 import ipaddress
-import logging
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -14,9 +14,6 @@ from service.errors import Conflict, InvalidInput
 from service.profiles.shelf import Shelf
 from service.store.addresses import Address
 
-# httpx logs every URL, and a receiver's URL may hold a token.
-logging.getLogger("httpx").setLevel(logging.WARNING)
-
 
 def host_of(url: str, *, allow_http: bool = False) -> str:
     """The part of a sound URL that may be shown."""
@@ -24,7 +21,8 @@ def host_of(url: str, *, allow_http: bool = False) -> str:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:
         parsed = httpx.URL()
-    if parsed.scheme not in ("http", "https") or not parsed.host or not 0 <= (parsed.port or 0) < 2**16:
+    has_host = re.fullmatch(rb"[\w.:-]+", parsed.raw_host) and 0 <= (parsed.port or 0) < 2**16
+    if parsed.scheme not in ("http", "https") or not has_host:
         raise InvalidInput("An address must be a URL that starts with https://.")
     is_local = parsed.host == "localhost"
     with suppress(ValueError):

@@ -4,6 +4,11 @@ from datetime import date, timedelta
 
 import numpy as np
 
+from service.jobs.runtime import Runtime
+from service.outbound.addresses import seal
+from service.settings import Settings
+from service.store import addresses
+
 FIRST = date(2024, 1, 1)  # a Monday
 DAYS = 45
 EVENT_DAY = 44  # Wednesday 14 February
@@ -48,3 +53,12 @@ def targets(api, **asked):
 
 def names(items):
     return [item["site"] for item in items]
+
+
+def set_address(api, topics, **content):
+    """What `loadlens outbound` does, without the seconds that a new process takes."""
+    given = api.service.settings
+    runtime = Runtime.open(Settings(data_dir=given["data_dir"], secret_key=given.get("secret_key")))
+    with api.service.database.write() as connection:
+        tenant_id = addresses.tenant_named(connection, api.tenant)
+        addresses.add(connection, tenant_id, topics, "loopback", seal(runtime.shelf, tenant_id, content))
