@@ -23,6 +23,7 @@ _OR_PARAMETER = {
     "site": ", or site=NAME, or site_column=HEADER",
     "appliance": ", or appliance=NAME, or channel_column=HEADER",
 }
+_MOST_TARIFFS = 30  # more channels of one role than this are not a total and its parts
 _EXAMPLES = "kWh, Wh, kW, W, m3, L or persons"
 
 
@@ -296,7 +297,7 @@ def find_roles(tidy: Tidy, channels: Channels, units: Units) -> pl.Series:
         )
         .with_row_index()
         .filter(pl.col("role").is_in([Role.IMPORT.value, Role.EXPORT.value, Role.GENERATION.value]))
-        .filter(pl.len().over("site", "role") > 1)
+        .filter(pl.len().over("site", "role").is_between(2, _MOST_TARIFFS))
     )
     # Sites mostly have the same few sets of channels, and each set is judged once.
     sets = (
@@ -307,7 +308,7 @@ def find_roles(tidy: Tidy, channels: Channels, units: Units) -> pl.Series:
     )
     twice: list[int] = []
     for members, rates, indices in sets.iter_rows():
-        for place, name in enumerate(members[:100]):
+        for place, name in enumerate(members):
             others = [
                 other
                 for other, rate in zip(members, rates, strict=True)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from service.ingest.limits import MAX_NAME_LENGTH
 from service.ingest.roles import any_word, is_recognised, words_of
@@ -83,10 +82,9 @@ def slot_number(header: str) -> int | None:
     return found and int(found[1])
 
 
-@lru_cache(maxsize=4096)
 def header_weight(cell: str) -> int:
     """How strongly a cell suggests a row of headers. Titles name meters and units too, but seldom a time."""
-    if not re.search(r"[^\W\d]", cell) or len(cell) > MAX_NAME_LENGTH:
+    if len(cell) > MAX_NAME_LENGTH or not re.search(r"[^\W\d]", cell):
         return 0
     return (
         3

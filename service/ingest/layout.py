@@ -85,11 +85,11 @@ def _sample(table: Table, position: int) -> list[str]:
     cells = table.column(position).drop_nulls().head(_SAMPLE)
     if cells.dtype.is_nested():
         return []
-    return [text for cell in as_text(cells) if (text := (cell or "").strip()).lower() not in GAP_WORDS]
+    return [text for cell in as_text(cells) if (text := (cell or "").strip()[:60]).lower() not in GAP_WORDS]
 
 
 def _mostly(sample: list[str], pattern: str) -> bool:
-    return 2 * sum(bool(re.fullmatch(pattern, cell[:60].lower())) for cell in sample) >= max(len(sample), 1)
+    return 2 * sum(bool(re.fullmatch(pattern, cell.lower())) for cell in sample) >= max(len(sample), 1)
 
 
 def _is_numeric(sample: list[str]) -> bool:
@@ -121,7 +121,7 @@ def _find_by_content(layout: Layout, table: Table) -> None:
             fields.setdefault("resolution", position)
         if "channel" in fields or not is_text(cells) or not all(map(is_recognised, _sample(table, position))):
             continue
-        names = as_text(cells.drop_nulls().unique().head(_MOST_CHANNEL_NAMES))
+        names = as_text(cells.drop_nulls().unique().head(_MOST_CHANNEL_NAMES)).str.head(60)
         if all(map(is_recognised, names)) and any(map(names_a_flow, names)):
             fields["channel"] = fields.pop("quality") if position == fields.get("quality") else position
 

@@ -5,11 +5,16 @@ import unicodedata
 from functools import lru_cache
 
 from service.analysis.readings import Role
+from service.ingest.limits import MAX_NAME_LENGTH
+
+
+def words_of(name: str) -> str:
+    """Lower-case words without accents or punctuation: `meterId` and `Meter_ID ` are `meter id`."""
+    return _words(name[:MAX_NAME_LENGTH])
 
 
 @lru_cache(maxsize=4096)
-def words_of(name: str) -> str:
-    """Lower-case words without accents or punctuation: `meterId` and `Meter_ID ` are `meter id`."""
+def _words(name: str) -> str:
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", plain)
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
@@ -21,8 +26,8 @@ def any_word(patterns: str) -> re.Pattern[str]:
 
 
 _NOT_USE = any_word(
-    r"reactive reactiva reactief blind\w* kvarh? varh? kvah? apparent volt\w* current(?!.read) amps? frequency "
-    r"power_factor pf gas temp temperature humidity co2 carbon max maximum ^min minimum "
+    r"reactive reactiva reactief blind\w* kvarh? varh? kvah? apparent volt\w* current(?!.read) "
+    r"amps? frequency power_factor pf gas temp temperature humidity co2 carbon max maximum ^min minimum "
     r"peak_demand cost price forecast predicted baseline occupan\w+ people persons head_count entries exits "
     r"(?<!hot.)water(?!.?(heat|pump)) ^[qkv]\d$"
 )

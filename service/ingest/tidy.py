@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from service.analysis.arrays import Floats, Ints, Mask
 from service.errors import InvalidInput
-from service.ingest.limits import MAX_ROWS_LISTED
+from service.ingest.limits import MAX_NAME_LENGTH, MAX_ROWS_LISTED
 
 
 def factorise(keys: Ints) -> tuple[Ints, Ints]:
@@ -127,6 +127,10 @@ class Table:
     rows: Ints  # each row's number in the file
     separator: str | None = None
     overlong: Mask | None = None  # rows with more cells than there are headers
+
+    def __post_init__(self) -> None:
+        # One character past the limit, so that a header that names a channel is still refused as too long.
+        self.headers[:] = [header[: MAX_NAME_LENGTH + 1] for header in self.headers]
 
     def column(self, position: int) -> pl.Series:
         return self.cells.to_series(position)

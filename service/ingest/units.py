@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -75,9 +74,8 @@ _BROKEN_UNIT = re.compile(r"(?<![^\W_])(?:[km][ _-]?)?w(?:[ _·.-]?h)?(?![^\W_])
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
-@lru_cache(maxsize=1024)
 def unit_named(text: str) -> Unit | None:
-    spelling = re.sub(r"[\s_·*-]", "", unicodedata.normalize("NFKC", text)).strip("()[].")
+    spelling = re.sub(r"[\s_·*-]", "", unicodedata.normalize("NFKC", text[:60])).strip("()[].")
     return _MILLI.get(spelling) or _UNITS.get(spelling.lower())
 
 

@@ -1,7 +1,10 @@
 """Kinds of fault that are common in meter data, each through the API."""
 
+from datetime import date, timedelta
+
 import pytest
 
+from service.simulator.homes import simulate_homes
 from tests.ingest.files import lines
 
 MADRID = {"site": "home", "unit": "kWh", "timezone": "Europe/Madrid"}
@@ -158,6 +161,63 @@ def test_import_and_export_at_one_stamp(api):
 def test_a_signed_net_channel_is_split(api):
     send_series(api, [0.5, -2, 1], channel="net")
     assert (values(api, channel="import"), values(api, channel="export")) == ([0.5, 0, 1], [0, 2, 0])
+
+
+@pytest.fixture(scope="module")
+def profiled(embedded):
+    """A service with a library of load shapes."""
+    with embedded.client() as api:
+        api.load(simulate_homes(20, date(2024, 1, 1), 28))
+        api.train("load-shapes")
+        yield api
+
+
+def shapes(api, site, first, days, **channels):
+    """The answer for a new site in Madrid that sends these half-hourly channels from a local midnight."""
+    for channel, cells in channels.items():
+        send_series(api, cells, str(first), "PT30M", site=site, channel=channel, timezone="Europe/Madrid")
+    window = {"start": first, "end": first + timedelta(days)}
+    return api.call("GET", f"/sites/{site}/load-shapes", params=window)
+
+
+EVENING_PEAK = [0.2] * 36 + [1.5] * 6 + [0.2] * 6
+SUN = [0] * 18 + [2] * 14 + [0] * 16
+NET = [used - made for used, made in zip(EVENING_PEAK, SUN, strict=True)]
+JUNE = date(2024, 6, 3)
+
+
+def test_a_long_day_has_the_shape_of_its_clock(profiled):
+    days = shapes(profiled, "long", date(2024, 10, 26), 2, mains=[*EVENING_PEAK, 0.2, 0.2, *EVENING_PEAK])[
+        "days"
+    ]
+    assert days[0]["shape"] == days[1]["shape"] is not None
+
+
+def test_a_solar_home_is_profiled_on_its_use(profiled):
+    flows = {"import": [max(kwh, 0) for kwh in NET], "export": [max(-kwh, 0) for kwh in NET], "solar": SUN}
+    solar = shapes(profiled, "solar", JUNE, 1, **flows)
+    assert solar["basis"] == "import+generation-export"
+    assert solar["days"] == shapes(profiled, "plain", JUNE, 1, mains=EVENING_PEAK)["days"]
+
+
+def test_a_net_day_below_zero_has_the_shape_of_its_import(profiled):
+    net = shapes(profiled, "net", JUNE, 1, net=NET)
+    assert (sum(NET) < 0, net["basis"], net["days"][0]["reason"]) == (True, "import", None)
+    assert net["days"] == shapes(profiled, "drawn", JUNE, 1, mains=[max(kwh, 0) for kwh in NET])["days"]
+
+
+def test_days_of_zeros_or_noise_are_inactive(profiled):
+    days = shapes(profiled, "away", JUNE, 3, mains=EVENING_PEAK + [0] * 48 + [0.002, -0.002] * 24)["days"]
+    assert [(day["shape"], day["reason"]) for day in days[1:]] == [(None, "inactive")] * 2
+
+
+def test_an_idle_appliance_is_normal(api):
+    body = table(*(f"2024-01-13T{at // 60:02}:{at % 60:02}Z,0" for at in range(1440)))
+    reply = api.call(
+        "POST", "/appliances/power", content=body, params={"site": "home", "appliance": "washer"}
+    )
+    assert (reply["inserted"], reply["flagged"]) == (1440, 0)
+    assert api.call("GET", "/sites/home/appliances/washer/cycles")["items"] == []
 
 
 def test_the_order_of_day_and_month(api):

@@ -38,7 +38,7 @@ TOO_LARGE = {
     "rows": lambda: repeated(True, MAX_ROWS + 1),
     "bytes in one cell": lambda: repeated("x" * 100_000, 2000),
     "JSON objects": lambda: "[" + "[]," * 5_000_000 + "[]]",
-    "XML tags": lambda: "<a>" + "<" * 16_000_000,
+    "XML tags": lambda: "<a>" + "<" * 12_000_000,
     "268,435,456 bytes once": lambda: workbook_with(sheet=bytes(MAX_DOCUMENT_BYTES)),
     "cells in its sheets": lambda: xlsx(Data={0: ["timestamp"], 1_000_000: [None] * 16_000 + [1]}),
     "cells in its": lambda: workbook_with(

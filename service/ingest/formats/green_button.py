@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from xml.etree.ElementTree import Element, ParseError, iterparse
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import numpy as np
 import polars as pl
@@ -15,10 +15,12 @@ from defusedxml.ElementTree import iterparse as guarded_parse
 from service.analysis.arrays import Floats
 from service.analysis.readings import Role
 from service.errors import InvalidInput
-from service.ingest.limits import MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_XML_TAGS, require_at_most
+from service.ingest.limits import MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_XML_TAGS, MEBIBYTE, require_at_most
 from service.ingest.numbers import parse_numbers
 from service.ingest.tidy import Column, Tidy
 from service.ingest.units import Unit
+
+_PIECE = 2**13  # bytes
 
 # Codes of the standard.
 _UNITS = {
@@ -54,39 +56,55 @@ class _Entry:
 
 
 def _entries(body: bytes) -> Iterator[_Entry]:
-    depth = 0
-    readings: list[Reading] = []
+    """The feed is parsed a piece at a time, and what is finished is taken out of the tree."""
     # Entities are declared in a DTD, which can only stand before the root. Past it, the fast parser is safe.
-    next(guarded_parse(io.BytesIO(body), ("start",), forbid_dtd=True))
-    for event, element in iterparse(io.BytesIO(body), ("start", "end")):
-        depth += 1 if event == "start" else -1
+    next(guarded_parse(io.BytesIO(body[:MEBIBYTE]), ("start",), forbid_dtd=True))
+    document = (builder := TreeBuilder()).start("document", {})
+    parser = XMLParser(target=builder)
+    source, size, newest = io.BytesIO(body), _PIECE, document
+    taken: dict[Element, list[Reading]] = defaultdict(list)
+    while piece := source.read(size):
+        parser.feed(piece)
+        before, newest, depth = newest, document, 0
+        while len(newest):
+            if _name(newest) == "IntervalBlock":
+                taken[newest] += _readings(newest[:-1])
+                del newest[:-1]
+            newest, depth = newest[-1], depth + 1
         if depth > MAX_DEPTH:
             raise InvalidInput(f"The XML is nested more than {MAX_DEPTH} deep.")
-        if event == "start":
-            continue
-        element.tag = element.tag.rpartition("}")[2]
-        if element.tag == "IntervalReading":
-            parts = {part.tag: part.text for part in element.iter()}
-            readings.append(
-                (parts.get("start"), parts.get("duration"), parts.get("value"), parts.get("quality"))
-            )
-            element.clear()
-        elif element.tag == "entry":
-            yield _entry(element, readings)
-            readings = []
-            element.clear()
+        size = 2 * size if newest is before else _PIECE  # the parser rescans an unfinished token each time
+        for feed in document:
+            yield from (_entry(element, taken) for element in feed[:-1] if len(element))
+            del feed[:-1]
+    parser.close()
+    yield from (_entry(element, taken) for element in document[0])
 
 
-def _entry(element: Element, readings: list[Reading]) -> _Entry:
+def _name(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _readings(elements: list[Element]) -> list[Reading]:
+    space = elements[0].tag.removesuffix(_name(elements[0])) if elements else ""
+    reading, start, duration, value, quality = (
+        space + name for name in ("IntervalReading", "start", "duration", "value", "quality")
+    )
+    cells = ({part.tag: part.text for part in one.iter()} for one in elements if one.tag == reading)
+    return [(of.get(start), of.get(duration), of.get(value), of.get(quality)) for of in cells]
+
+
+def _entry(element: Element, taken: dict[Element, list[Reading]]) -> _Entry:
     links = defaultdict(list)
-    for link in element.findall("link"):
+    for link in element.findall("{*}link"):
         links[link.get("rel", "")].append(link.get("href", "").strip().rstrip("/"))
-    content = element.find("content/*")
+    if blocks := element.findall(".//{*}IntervalBlock"):
+        readings = [one for block in blocks for one in taken.pop(block, []) + _readings(block[:])]
+        return _Entry(links, "IntervalBlock", {}, readings)
+    content = element.find("{*}content/*")
     if content is None:
         return _Entry(links, "", {})
-    return _Entry(
-        links, content.tag, {part.tag: (part.text or "").strip() for part in content.iter()}, readings
-    )
+    return _Entry(links, _name(content), {_name(part): (part.text or "").strip() for part in content.iter()})
 
 
 def _site(path: str) -> str | None:

@@ -1,6 +1,7 @@
 """JSON and JSON Lines: rows of a table, or series that each hold a channel's consecutive values."""
 
 import re
+from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 
@@ -38,8 +39,7 @@ Items = list[dict[str, Any]]
 
 
 def is_json_lines(head: bytes) -> bool:
-    first, _, rest = head.lstrip().partition(b"\n")
-    return first.startswith(b"{") and first.rstrip().endswith(b"}") and bool(rest.strip())
+    return bool(re.match(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\S", head))
 
 
 def read(body: bytes, options: ReadOptions, first_row: int = 1) -> Table | Tidy:
@@ -69,8 +69,10 @@ def _document(body: bytes) -> Any:
         # Python and pandas write a gap as NaN, which is not JSON.
         if b"NaN" in body and (mended := _NAN.sub(lambda found: found[1] or b"null", body)) != body:
             return _document(mended)
-        if not is_json_lines(body.replace(b"\r", b"\n")):
+        if not is_json_lines(body):
             raise InvalidInput(f"The JSON cannot be read: {error}.") from error
+    with suppress(orjson.JSONDecodeError):
+        return list(map(orjson.loads, body.splitlines()))
     items = []
     for number, line in enumerate(body.splitlines(), 1):
         try:

@@ -46,7 +46,9 @@ def _require_fits(body: bytes) -> None:
         contents = (archive.open(member).read(member.file_size) for member in archive.infolist())
         parts = pl.Series([content.decode(errors="replace") for content in contents])
     sheets = parts.filter(parts.str.contains("sheetData", literal=True))
-    require_at_most(sum(map(_rectangle, sheets)), MAX_SHEET_CELLS, "cells in its sheets")
+    require_at_most(
+        sum(_rectangle(sheet, len(sheets) == 1) for sheet in sheets), MAX_SHEET_CELLS, "cells in its sheets"
+    )
     texts = _found(parts, r"(?s)<(\w+:)?si\b(/>|.*?</(\w+:)?si>)").str.len_bytes()
     if (texts > _SHORT_TEXT).any():
         used = _found(sheets, r"""t=["']s["'][^<]*<[^>]*>\d+""").str.extract(r"(\d+)$")
@@ -58,9 +60,15 @@ def _found(xml: pl.Series, pattern: str) -> pl.Series:
     return xml.str.extract_all(pattern).explode().drop_nulls()
 
 
-def _rectangle(sheet: str) -> int:
+def _rectangle(sheet: str, alone: bool) -> int:
     """An upper bound on a sheet's rows times its columns. Rows and cells need not state their places."""
-    rows = pl.Series([sheet]).str.split("row").explode()
+    xml = pl.Series([sheet])
+    digits = min(len(str(sheet.count("</row>"))), 6)
+    # Most sheets give every cell a place with one letter and few digits, which is quick to see.
+    unusual = rf"""<(\w+:)?c(>|/|\s[^r]|\sr[^=])|\sr\s*=\s*["']([A-Za-z]{{2}}|[A-Za-z]?\d{{{digits + 1}}})"""
+    if alone and not xml.str.contains(unusual).any():
+        return 26 * 10**digits
+    rows = xml.str.split("row").explode()
     places = _found(rows, r"""\sr\s*=\s*["'][A-Za-z]*\d+""")
     lowest = places.str.extract(r"(\d{1,12})").cast(pl.Int64).to_numpy().max(initial=0)
     letters = places.str.extract(r"""["']([A-Za-z]{0,8})""").str.to_uppercase().unique()
