@@ -78,11 +78,11 @@ OPTIONS = {"unit": "kWh", "timezone": "Europe/Madrid", "stamp_timezone": "UTC"}
 
 def main():
     table = simulated(scaled(50, least=2), scaled(365, least=14))  # a sheet holds a million rows
-    with Postgres() as postgres:
+    with Postgres() as postgres, fresh_service(postgres) as (first, _):
         copy_seconds = raw_copy(postgres, table)
         for name, encode in FORMATS.items():
             body = encode(table)
-            with fresh_service(postgres) as (api, _):
+            with first.service.client() as api:  # a new tenant, so every reading is new
                 seconds, reply = timed(lambda: api.call("POST", "/readings", content=body, params=OPTIONS))  # noqa: B023
             assert reply["inserted"] == len(table)
             compare(f"{len(table):,} readings as {name}", seconds, "raw COPY", copy_seconds)

@@ -12,7 +12,7 @@ from service.analysis.arrays import DAY, HOUR, MINUTE, ranges
 from service.analysis.readings import Role
 from service.errors import InvalidInput
 from service.ingest.formats.delimited import NOT_UTF8, with_line_feeds
-from service.ingest.limits import MAX_CELLS, MAX_ROWS, require_at_most
+from service.ingest.limits import MAX_ROWS, MAX_SHEET_CELLS, require_at_most
 from service.ingest.numbers import parse_numbers
 from service.ingest.options import DecimalMark
 from service.ingest.tidy import Column, Tidy
@@ -63,7 +63,7 @@ def _records(body: bytes, first_row: int) -> tuple[pl.DataFrame, str]:
         body, first_row = body[titles.start() :], first_row + body.count(b"\n", 0, titles.start())
     separator = max((b",", b";", b"\t"), key=body.lstrip()[:6].count)
     require_at_most(body.count(b"\n"), MAX_ROWS, "rows")
-    require_at_most(body.count(separator), MAX_CELLS // 4, "cells")
+    require_at_most(body.count(separator), MAX_SHEET_CELLS, "cells")
     try:
         lines = with_line_feeds(body).replace(b'"', b"").decode().split("\n")
     except UnicodeDecodeError as error:
