@@ -103,6 +103,35 @@ def test_clock_change_days_have_their_true_length(simple, day, hours, peak):
     assert len(simple.call("GET", "/forecast?timezone=Europe/Zurich")["mean"]) == hours
 
 
+def test_a_public_holiday_is_forecast_as_a_day_off(simple):
+    simple.call("PUT", "/sites/british", json={"country": "GB"})
+    weekend = np.arange(32) % 7 >= 5
+    post_days(
+        simple, "british", np.where(weekend[:, None], peaking(11, 32), peaking(7, 32)), "2025-03-17T00:00:00"
+    )
+    friday, good_friday = (forecast(simple, "british", date=day) for day in ("2025-04-11", "2025-04-18"))
+    assert [np.argmax(friday[name]) for name in ("median", "mean")] == [7, 7]
+    assert [np.argmax(good_friday[name]) for name in ("median", "mean")] == [11, 11]
+
+
+def test_a_forecast_of_cold_raises_the_load_of_a_heated_home(api):
+    random = np.random.default_rng(0)
+    outdoors = np.repeat(random.uniform(0, 14, (50, 1)), 24, axis=1)
+    api.call("PUT", "/sites/sky", json={})
+    post_days(api, "sky", outdoors, channel="temperature", unit="degC")
+    for number in range(10):
+        api.call("PUT", f"/sites/home-{number}", json={"weather_site": "sky"})
+        post_days(api, f"home-{number}", peaking(19, 50, seed=number) + 0.03 * number * (15 - outdoors))
+    backtest = trained(api, KIND)["report"]["backtest"]["on_time"]
+    assert (backtest["improvement"] > 0.8, backtest["band_coverage"] > 0.7) == (True, True)
+
+    for degrees in (2, 12):
+        post_days(api, "sky", np.full(24, degrees), "2025-03-04T00:00:00", channel="temperature", unit="degC")
+        for number in (0, 9):
+            expected = peaking(19, 50).sum() / 50 + 24 * 0.03 * number * (15 - degrees)
+            assert sum(forecast(api, f"home-{number}")["mean"]) == pytest.approx(expected, rel=0.05)
+
+
 def test_short_and_stale_histories_are_flagged_or_refused(simple):
     assert codes(forecast(simple, date="2025-01-17"))[:2] == ["trained-on-later-data", "short-history"]
     assert "stale-data" in codes(forecast(simple, date="2025-03-05"))

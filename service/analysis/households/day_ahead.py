@@ -1,6 +1,6 @@
 """A day-ahead model: how it is learned from a fleet's past days, and tested on later ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,15 @@ from service.analysis.households.totals import Sums, Togetherness, measure_toget
 
 BAND = 0.8
 LATE_HOURS = 48
-NETWORK_CASES = 200  # fewer home-days than this teach a network nothing
+NETWORK_CASES = 100  # fewer home-days than this teach a network nothing
 HELD_BACK = 0.1  # of the cases, to set the band's width on
-WIDENINGS = np.linspace(0.8, 1.5, 71)
+WIDENINGS = (0.8, 3)
+LEVELS = (0.95, 1.05)
 # Training sees readings as late as they come in practice, and sometimes no weather.
 DELAYS = np.array([0] * 22 + [6, 12, 16, 24, 24, 36, 48, 48, 72, 120, 168])
 WITHOUT_WEATHER = 0.15
+# °C. Weather forecasts err, and exact temperatures would let the network learn each date by heart.
+WEATHER_ERROR = 0.5
 
 
 class Cases(NamedTuple):
@@ -59,23 +62,23 @@ class DayAhead:
         return cls(forecaster, centres, by, weights, _togetherness(forecaster, cases))
 
     def wary_of(self, trial: "DayAhead", unseen: Cases) -> "DayAhead":
-        """With shared errors no smaller than an earlier model had on days that it had not seen."""
+        """With bands no narrower than an earlier model would have needed on days that it had not seen."""
         pairs = zip(self.together, _togetherness(trial.forecaster, unseen), strict=True)
         on_time, late = (
             Togetherness(own=own["own"], shared=max(own["shared"], seen["shared"])) for own, seen in pairs
         )
-        return replace(self, together=(on_time, late))
+        widening = max(
+            self.forecaster.widening, trial.forecaster.widening * _widening(trial.forecaster, unseen)
+        )
+        return replace(self, forecaster=replace(self.forecaster, widening=widening), together=(on_time, late))
 
     def plain(self) -> dict[str, Any]:
-        network = self.forecaster.network
-        return vars(self) | {
-            "forecaster": {"network": network and vars(network), "widening": self.forecaster.widening}
-        }
+        return asdict(self)
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "DayAhead":
-        network, widening = plain["forecaster"]["network"], plain["forecaster"]["widening"]
-        return replace(cls(**plain), forecaster=Forecaster(network and Network(**network), widening))
+        forecaster, network = Forecaster(**plain["forecaster"]), plain["forecaster"]["network"]
+        return replace(cls(**plain), forecaster=replace(forecaster, network=network and Network(**network)))
 
     def shape_probabilities(self, history: History, forecast: Forecast) -> Floats:
         """[case, shape]"""
@@ -139,15 +142,20 @@ def _fit_forecaster(cases: Cases, seed: int) -> Forecaster:
     random, count = np.random.default_rng(seed), len(cases.dates)
     unknown = random.random((count, 1, 1)) < WITHOUT_WEATHER
     history = cases.history._replace(temperature=np.where(unknown, np.nan, cases.history.temperature))
+    history.temperature[:, 0] += random.normal(0, WEATHER_ERROR, (count, 1))
     cases = cases._replace(history=history).delayed(random.choice(DELAYS, count), NETWORK_DAYS)
     if len(cases.dates) < NETWORK_CASES:
         return Forecaster()
     held_back = random.permutation(len(cases.dates)) < HELD_BACK * len(cases.dates)
     taught, unseen = cases.only(~held_back), cases.only(held_back)
     forecaster = Forecaster(train_network(taught.history, taught.actual, seed))
+    level = taught.actual.sum(dtype=float) / forecaster.forecast(taught.history).mean.sum(dtype=float)
+    return Forecaster(forecaster.network, _widening(forecaster, unseen), float(np.clip(level, *LEVELS)))
+
+
+def _widening(forecaster: Forecaster, unseen: Cases) -> float:
+    """The factor by which the band must grow to cover its share of the cases."""
     low, median, high, _ = forecaster.forecast(unseen.history)
-    coverage = [
-        band_coverage(unseen.actual, median + by * (low - median), median + by * (high - median))
-        for by in WIDENINGS
-    ]
-    return replace(forecaster, widening=float(WIDENINGS[np.abs(np.array(coverage) - BAND).argmin()]))
+    reach = np.where(unseen.actual > median, high - median, median - low)
+    needed = np.abs(unseen.actual - median) / reach.clip(TINY)
+    return float(np.clip(np.quantile(needed, BAND), *WIDENINGS))

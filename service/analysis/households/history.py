@@ -1,6 +1,6 @@
 """What a forecast may know: the five weeks before a day, and the simple profiles that they suggest."""
 
-from functools import cached_property
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ PROFILE_DAYS = 28
 LOOKBACK = 35  # so that readings a week late still fill a profile
 FEWEST_DAYS = 3
 AGES = np.arange(LOOKBACK)
-HEATS_BELOW, COOLS_ABOVE = 15, 21  # °C outdoors
 SIMILAR_DEGREES = 2.5
 TINY = 1e-6
 
@@ -65,8 +64,20 @@ def hours_ago(slots: int) -> Floats:
     return ((AGES[:, None] + 1) * 24 - (np.arange(slots) + 1) * 24 / slots).astype(np.float32)
 
 
+class Recall(IntEnum):
+    """The ways in which past days are weighed for a mean. A like day is off if the day itself is."""
+
+    DAYS = 0
+    WEEK = 1
+    MONTH = 2
+    LIKE_WEEK = 3
+    LIKE_MONTH = 4
+    WEEKDAY = 5
+    LIKE_WEATHER = 6
+
+
 def day_weights(history: History) -> Floats:
-    """[case, kind, age]: recent days at three speeds, like days at two, the weekday, and like weather."""
+    """[case, recall, age]: how well a day fits, halved every so many days."""
     off, warmth = history.day_off, history.temperature.mean(axis=2)
     alike = (off[:, 1:] == off[:, :1]) + 0.02
     weekday = alike * (AGES % 7 == 6) + 0.01
@@ -84,7 +95,6 @@ class Profiles:
 
     def __init__(self, history: History) -> None:
         self.history, self.day_weights = history, day_weights(history)
-        self.has_weather = history.has_weather
         kwh = np.ascontiguousarray(history.kwh.transpose(0, 2, 1))  # [case, slot, age]
         self.known = ~np.isnan(kwh)
         self.count = self.known.sum(axis=2).clip(max=PROFILE_DAYS)
@@ -102,45 +112,32 @@ class Profiles:
         self.past = np.where(self.known, kwh, 0) / self.scale[..., None]  # [case, slot, age]
 
     def quantiles(self, days: int, levels: tuple[float, ...]) -> Floats:
-        """[level, case, slot], placed so that a new day falls below each as often as its level says."""
-        ranked, count = np.sort(self.latest[..., :days], axis=2), self.count.clip(max=days)
-        place = (np.reshape(levels, (-1, 1, 1)) * (count + 1) - 1).clip(0, count - 1).astype(np.float32)
-        first = np.arange(count.size).reshape(count.shape) * days
-        low, high = (ranked.take(first + edge(place).astype(int)) for edge in (np.floor, np.ceil))
-        return low + (high - low) * (place - np.floor(place))
+        """[level, case, slot], of the last days."""
+        return _quantiles(self.latest[..., :days], self.count.clip(max=days), levels)
+
+    def like_days(self, otherwise: Floats) -> tuple[Floats, Floats]:
+        """The median[case, slot] of the days that are off if the day is, and its squared error[case, 1]."""
+        off = self.history.day_off
+        alike = self.known & (off[:, 1:] == off[:, :1])[:, None]
+        count = alike.sum(axis=2)
+        low, median, high = _quantiles(np.where(alike, self.past, np.nan), count.clip(1), (0.2, 0.5, 0.8))
+        error = np.where(count > 1, np.square(high - low) / count.clip(1), 1).mean(axis=1, keepdims=True)
+        return np.where(count > 0, median, otherwise), error
 
     def weighted_means(self, values: Floats) -> Floats:
-        """[kind, case, slot]: means of values[case, slot, age] over the known days, by `day_weights`."""
+        """[recall, case, slot]: means of values[case, slot, age] over the known days, by `day_weights`."""
         weights = self.day_weights.transpose(0, 2, 1)
         means = (values * self.known) @ weights / (self.known.astype(np.float32) @ weights)
         return np.ascontiguousarray(means.transpose(2, 0, 1))
 
-    @cached_property
-    def temperature(self) -> Floats:
-        """[case, 1 + age, slot], with gaps filled by the slot's mean. Without weather it is always mild."""
-        filled = np.full_like(self.history.temperature, (HEATS_BELOW + COOLS_ABOVE) / 2)
-        known = self.history.temperature[self.has_weather]
-        filled[self.has_weather] = np.where(np.isnan(known), np.nanmean(known, axis=1, keepdims=True), known)
-        return filled
 
-    def weather_effects(self, usual: Floats) -> Floats:
-        """[kind, case, slot]: what the day's weather adds to each weighted mean, by the home's own response.
-
-        `usual`[case, slot] is its mean. The response to cold and to heat is a ridge regression at each slot,
-        steadied by the slots beside it.
-        """
-        effects = np.zeros((self.day_weights.shape[1], *usual.shape), np.float32)
-        if not self.has_weather.any():
-            return effects
-        # A house follows the day's mean as much as the hour's temperature.
-        felt = (self.temperature + self.temperature.mean(axis=2, keepdims=True)).transpose(0, 2, 1) / 2
-        for degrees in ((HEATS_BELOW - felt).clip(0), (felt - COOLS_ABOVE).clip(0)):
-            means = self.weighted_means(degrees[..., 1:])
-            offsets = (degrees[..., 1:] - means[2][..., None]) * self.known
-            together = smooth(np.einsum("csa,csa->cs", offsets, self.past - usual[..., None]))
-            slope = together / (smooth(np.einsum("csa,csa->cs", offsets, offsets)) + 5)
-            effects += slope * (degrees[..., 0] - means) * self.has_weather[:, None]
-        return effects
+def _quantiles(values: Floats, count: Ints, levels: tuple[float, ...]) -> Floats:
+    """Of the `count` known values[case, slot, day], placed to hold for a new day and not just for these."""
+    ranked = np.sort(values, axis=2)
+    place = (np.reshape(levels, (-1, 1, 1)) * (count + 1) - 1).clip(0, count - 1).astype(np.float32)
+    first = np.arange(count.size).reshape(count.shape) * values.shape[2]
+    low, high = (ranked.take(first + edge(place).astype(int)) for edge in (np.floor, np.ceil))
+    return low + (high - low) * (place - np.floor(place))
 
 
 def smooth(values: Floats) -> Floats:

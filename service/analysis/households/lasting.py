@@ -61,25 +61,26 @@ class Search:
 
     def run(self, points: Floats, previous: Floats | None = None) -> Clustering:
         """Cluster points[point, feature], largest first, staying by `previous` centres that still fit."""
-        found, counted = self._without_loners(points)
-        centres = found.centres
-        if previous is not None and previous.shape == centres.shape:
-            # One step only: homes form a continuum, over which centres would slide far for no real gain.
-            labels = nearest(points, previous)
-            stayed = means(points, labels, len(previous), np.where(counted, 1, 1e-6))
-            fits = _inertia(points[counted], centres) >= CLEARLY_TIGHTER * _inertia(points[counted], stayed)
-            if fits and np.bincount(labels, minlength=len(previous)).min() >= self._smallest(points):
-                centres = stayed
-        centres = centres[
-            np.argsort(-np.bincount(nearest(points, centres), minlength=len(centres)), stable=True)
-        ]
-        return Clustering(centres, nearest(points, centres), _inertia(points, centres))
+        centres = self._choose(points, *self._without_loners(points), previous)
+        labels = nearest(points, centres)
+        order = np.argsort(-np.bincount(labels, minlength=len(centres)), stable=True)
+        return Clustering(centres[order], np.argsort(order)[labels], _inertia(points, centres))
+
+    def _choose(self, points: Floats, fresh: Floats, counted: Mask, previous: Floats | None) -> Floats:
+        if previous is None or previous.shape != fresh.shape:
+            return fresh
+        # One step only: homes form a continuum, over which centres would slide far for no real gain.
+        labels = nearest(points, previous)
+        stayed = means(points, labels, len(previous), np.where(counted, 1, 1e-6))
+        fits = _inertia(points[counted], fresh) >= CLEARLY_TIGHTER * _inertia(points[counted], stayed)
+        filled = np.bincount(labels, minlength=len(previous)).min() >= self._smallest(points)
+        return stayed if fits and filled else fresh
 
     def _smallest(self, points: Floats) -> int:
         """Among few points, a small cluster is no oddity."""
-        return max(1, min(self.smallest, len(points) // (3 * self.clusters)))
+        return max(1, min(self.smallest, len(points) // (2 * self.clusters)))
 
-    def _without_loners(self, points: Floats) -> tuple[Clustering, Mask]:
+    def _without_loners(self, points: Floats) -> tuple[Floats, Mask]:
         searches = int(np.clip(SEARCH_EFFORT // len(points), *SEARCHES))
         counted = np.ones(len(points), bool)
         for _ in range(REFITS):
@@ -89,23 +90,23 @@ class Search:
             if not loners.any() or _distinct(points[counted & ~loners]) < len(found.centres):
                 break
             counted &= ~loners
-        return found, counted
+        return found.centres, counted
 
-    def stability(self, points: Floats, homes: Ints) -> dict[str, float | None]:
+    def stability(self, points: Floats, homes: Ints, centres: Floats) -> dict[str, float | None]:
         """The share of points that keep their id. `homes`[point] says whose each point is.
 
-        `other_seed` compares two searches from nothing, which is harder than retraining. `more_homes`
-        trains without a twentieth of the homes, then retrains with all of them.
+        `other_seed` retrains with one. `more_homes` trains without a twentieth of the homes, then retrains
+        with all. `from_scratch` trains with another seed and no previous version to stay by.
         """
-        reseeded = replace(self, seed=self.seed + 1)
         everyone = np.random.default_rng(self.seed).permutation(np.unique(homes))
         earlier = points[np.isin(homes, everyone[: max(1, round(len(everyone) / 1.05))])]
-        before = self.run(earlier).centres
+        fewer, fresh = self.run(earlier).centres, replace(self, seed=self.seed + 1)._without_loners(points)
         return {
-            "other_seed": kept_share(points, self.run(points).centres, reseeded.run(points).centres),
-            "more_homes": kept_share(earlier, before, reseeded.run(points, before).centres)
+            "other_seed": kept_share(points, centres, self._choose(points, *fresh, centres)),
+            "more_homes": kept_share(earlier, fewer, self._choose(points, *fresh, fewer))
             if len(earlier) < len(points)
             else None,
+            "from_scratch": kept_share(points, centres, fresh[0]),
         }
 
 

@@ -54,6 +54,12 @@ class Routines(NamedTuple):
         """[routine]"""
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
+    @property
+    def shares(self) -> Floats:
+        """[routine]: of its home's days."""
+        days = self.half_days.sum(axis=1)
+        return days / np.bincount(self.home, days)[self.home]
+
     def scaled(self, scale: PatternScale) -> Floats:
         """[routine, slot]: as they are compared between homes."""
         return self.kwh if scale == "kwh" else self.kwh / self.level.clip(1e-9)[:, None]

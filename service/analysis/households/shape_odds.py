@@ -10,7 +10,7 @@ from scipy.special import softmax
 from service.analysis.arrays import Floats, Ints
 from service.analysis.clustering.kmeans import nearest, squared_distances
 from service.analysis.households.forecast import Forecast
-from service.analysis.households.history import TINY, History, day_weights
+from service.analysis.households.history import TINY, History, Recall, day_weights
 from service.analysis.households.shapes import NO_SHAPE, Normalisation, mean_day
 
 RARE = 0.02  # the share that a shape keeps when the home never had it
@@ -40,7 +40,12 @@ class ShapeEvidence:
         had = (self.past[..., None] == np.arange(len(self.centres))).astype(np.float32)  # [case, age, shape]
         weights = day_weights(self.history) * self.whole[:, None]
         shares = (weights @ had / weights.sum(axis=2, keepdims=True).clip(TINY)).transpose(1, 0, 2)
-        found = [np.log(shares[2] + RARE), *np.log(shares[[0, 4]] + RARE), *shares, had[:, 0], had[:, 6]]
+        found = [
+            *np.log(shares[[Recall.MONTH, Recall.DAYS, Recall.LIKE_MONTH]] + RARE),
+            *shares,
+            had[:, 0],
+            had[:, 6],
+        ]
         for expected in (forecast.mean, forecast.median):
             squares = (
                 squared_distances(self._normalised(expected[:, None]), self.centres) / self.centres.shape[1]

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from service.analysis.arrays import Floats, Ints
 from service.analysis.clustering.identity import Identity, identify
@@ -13,8 +13,9 @@ from service.analysis.households.lasting import Choice, Search, choose_count
 from service.errors import InsufficientData
 from service.profiles.basis import CONSUMPTION
 from service.profiles.cautions import shortfall
-from service.profiles.kind import PlainData, Settings, Subject, Training
+from service.profiles.kind import PlainData, Subject, Training
 from service.profiles.loader import load_days
+from service.profiles.recipes import RecipeSettings
 from service.profiles.source import Source
 from service.profiles.window import Window
 from service.store.sites import Site
@@ -26,23 +27,11 @@ MOST_CLUSTERS = 100
 Columns = TypeVar("Columns", bound=NamedTuple)
 
 
-class HouseholdSettings(Settings):
-    published: ClassVar[dict[str, Any]] = {}
-
-    method: Literal["default", "published"] = Field(
-        "default", description="`published` presets the other settings to the paper's recipe."
-    )
+class HouseholdSettings(RecipeSettings):
     clusters: int | None = Field(
         None, ge=1, le=MOST_CLUSTERS, description="By default, chosen from the data."
     )
     resolution: Resolution = Field("PT1H", description="Homes with longer readings are left out.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _preset(cls, given: Any) -> Any:
-        return (
-            cls.published | given if isinstance(given, dict) and given.get("method") == "published" else given
-        )
 
     @property
     def slots(self) -> int:

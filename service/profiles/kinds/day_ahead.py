@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -43,6 +44,7 @@ from service.store.sites import Site
 
 MOST_HOMES = 1_000
 MOST_SLOTS = 480_000  # in all the days that training samples
+LONGEST_DAYS = 3 * 366
 OWN_SHAPES = 6
 BACKTEST_SHARE = 0.3
 LEAST_WEATHER = 0.05  # the share of training days with weather, below which it is left out
@@ -101,6 +103,10 @@ class DayAheadKind(Kind[ForecastSettings, ForecastQuery, ForecastAnswer]):
     def summarise(self, training: Training[ForecastSettings], subjects: Sequence[Subject]) -> PlainData:
         slots, sites = training.settings.slots, sampled(training, subjects, MOST_HOMES)
         days = load_days(training.source, sites, training.window, slots=slots)
+        recent = {
+            part: getattr(days, part)[:, -LONGEST_DAYS:] for part in ("values", "dates", "state", "measured")
+        }
+        days = replace(days, **recent)
         eligible = days.usable & (days.usable.cumsum(axis=1) > FEWEST_DAYS)
         each = MOST_SLOTS // slots // min(training.population, MOST_HOMES)
         home, day = shapes.sample_days(eligible, each, lots(sites, training.settings.seed))
@@ -224,7 +230,7 @@ def _answers(model: Model, batch: DayForecasts) -> Iterator[ForecastAnswer]:
     low, median, high, mean = map(rounded, batch.by_interval())
     odds = rounded(batch.fitted.shape_probabilities(history, batch.by_slot), 6)
     learned, counted, late = batch.fitted.forecaster.learned(history), history.days, history.hours_late
-    weather = learned & history.has_weather
+    weather = history.has_weather
     shared = hindsight(model, start)
     for home, row in enumerate(np.flatnonzero(batch.able).tolist()):
         cautions = list(shared)
@@ -238,7 +244,7 @@ def _answers(model: Model, batch: DayForecasts) -> Iterator[ForecastAnswer]:
                     code="stale-data", detail=f"The last usable reading is {late[home] // 24:.0f} days old."
                 )
             )
-        if known["uses_weather"] and batch.sites[row].weather_site and not history.has_weather[home]:
+        if known["uses_weather"] and batch.sites[row].weather_site and not weather[home]:
             cautions.append(
                 Caution(code="no-weather", detail="Its weather site lacks this day or the week before.")
             )

@@ -42,11 +42,16 @@ from service.store.sites import Site
 FEWEST_DAYS = 7
 ANSWER_DAYS = 84
 FEWEST_TO_TRAIN, MOST_TO_TRAIN = 4, 10_000
-LARGEST_SHARE = 0.4
 
 
 class GroupSettings(HouseholdSettings):
-    published: ClassVar = {"group_by": "commonest-pattern", "pattern_scale": "kwh", "fewest_homes": 1}
+    published: ClassVar = {
+        "group_by": "commonest-pattern",
+        "pattern_scale": "kwh",
+        "fewest_homes": 1,
+        "least_routine_share": 0,
+        "largest_share": 1,
+    }
 
     group_by: Literal["mean-day", "commonest-pattern"] = Field(
         "mean-day", description="With `commonest-pattern`, the groups are the patterns."
@@ -56,6 +61,12 @@ class GroupSettings(HouseholdSettings):
     )
     pattern_scale: PatternScale = Field(
         "household", description="Compare routines in kWh, or each divided by its home's mean."
+    )
+    least_routine_share: float = Field(
+        0.1, ge=0, le=0.5, description="A rarer routine of a home shapes no pattern."
+    )
+    largest_share: float = Field(
+        0.4, gt=0, le=1, description="An automatic number of clusters rises until none holds more."
     )
     most_routines: int = Field(MOST_ROUTINES, ge=2, le=30, description="For each home.")
     fewest_homes: int = Field(
@@ -148,7 +159,7 @@ class HouseholdGroups(Kind[GroupSettings, WindowQuery, GroupAnswer]):
         sizes = routines.half_days.sum(axis=1)
         each_routine = zip(
             sizes.tolist(),
-            rounded(sizes / counted[routines.home]),
+            rounded(routines.shares),
             patterns.tolist(),
             rounded(routines.kwh),
             strict=True,
@@ -189,23 +200,30 @@ class _Fleet:
     def __init__(self, training: Training[GroupSettings], homes: MeanDays, routines: Routines) -> None:
         self.settings, self.homes, self.routines = training.settings, homes, routines
         self.groups, lineage = Lineage(training), Lineage(training, "patterns")
-        settings, self.pooled = self.settings, routines.scaled(training.settings.pattern_scale)
+        settings, scaled = self.settings, routines.scaled(self.settings.pattern_scale)
+        # Each home's commonest routine counts, however rare.
+        common = (routines.shares >= settings.least_routine_share) | (np.diff(routines.home, prepend=-1) > 0)
+        self.pooled, self.owners = scaled[common], routines.home[common]
         count = settings.patterns or (settings.clusters if settings.group_by == "commonest-pattern" else None)
-        self.search, self.choice = lineage.search(self.pooled, count, settings.fewest_homes)
-        self.found = self.search.run(self.pooled, lineage.centres(settings.slots))
-        self.patterns = lineage.identify(self.found.centres)
-        self.pattern_labels = name_days(self.found.centres, usual=float(np.median(self.pooled.mean(axis=1))))
-        self.table = routines.pattern_days(self.found.labels, len(self.found.centres))
+        self.search, self.choice = lineage.search(
+            self.pooled, count, settings.fewest_homes, settings.largest_share
+        )
+        self.centres = self.search.run(self.pooled, lineage.centres(settings.slots)).centres
+        self.patterns = lineage.identify(self.centres)
+        self.pattern_labels = name_days(self.centres, usual=float(np.median(self.pooled.mean(axis=1))))
+        self.table = routines.pattern_days(nearest(scaled, self.centres), len(self.centres))
 
     def by_mean_day(self) -> Trained:
         settings, homes = self.settings, self.homes
         metric = drift_metric(homes, settings.drift_discount)
         points, previous = homes.whole @ metric, self.groups.centres(settings.slots)
-        search, choice = self.groups.search(points, settings.clusters, settings.fewest_homes, LARGEST_SHARE)
+        search, choice = self.groups.search(
+            points, settings.clusters, settings.fewest_homes, settings.largest_share
+        )
         groups = Groups.fit(homes, metric, search, previous)
         identity = self.groups.identify(groups.centres)
         halves = np.stack([groups.place(homes.halves[:, half]) for half in (0, 1)], axis=1)
-        stability = search.stability(points, np.arange(len(points))) | {
+        stability = search.stability(points, np.arange(len(points)), groups.centres @ metric) | {
             "unseen_halves_kappa": unseen_halves_kappa(homes, settings.drift_discount, search),
             "previous_version": None
             if previous is None
@@ -215,8 +233,8 @@ class _Fleet:
         return self._trained(own, groups.place(homes.whole), halves, stability, choice)
 
     def by_commonest_pattern(self) -> Trained:
-        stability = self.search.stability(self.pooled, self.routines.home)
-        own = {"identity": self.groups.identify(self.found.centres), "labels": self.pattern_labels}
+        stability = self.search.stability(self.pooled, self.owners, self.centres)
+        own = {"identity": self.groups.identify(self.centres), "labels": self.pattern_labels}
         return self._trained(
             own, self.table.sum(axis=2).argmax(axis=1), self.table.argmax(axis=1), stability, self.choice
         )
@@ -256,7 +274,7 @@ class _Fleet:
                     "label": self.pattern_labels[row],
                     "homes": pairs[row][row],
                     "share_of_days": float(pattern_days[row] / pattern_days.sum()),
-                    "centre": rounded(self.found.centres[row]),
+                    "centre": rounded(self.centres[row]),
                 }
                 for row, pattern in enumerate(self.patterns["ids"])
             ],

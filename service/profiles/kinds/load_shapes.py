@@ -137,7 +137,7 @@ class LoadShapes(Kind[ShapeSettings, WindowQuery, ShapesAnswer]):
             "normalisation": settings.normalisation,
             "shapes": [describe(row) for row in np.unique(found.labels)],
             "explained_variance": explained_variance(days, found.labels),
-            "stability": search.stability(days, home)
+            "stability": search.stability(days, home, found.centres)
             | {"previous_version": None if previous is None else kept_share(days, previous, found.centres)},
             "choice": choice,
             "changes": identity["changes"],

@@ -1,0 +1,47 @@
+"""How a home's load follows the outdoor temperature."""
+
+import numpy as np
+
+from service.analysis.arrays import Floats
+from service.analysis.households.history import History, smooth
+
+HEATS_BELOW, COOLS_ABOVE = 16, 21  # °C
+RIDGE = 5  # squared degrees: a response is not read off a day or two that were barely cold
+BY_CHANCE = 3  # the F statistic up to which a response counts as none
+FURTHEST = 20  # degrees
+
+
+def weather_shift(history: History) -> Floats:
+    """kWh[case, age, slot]: what each past day would have used more, in the weather of the day itself.
+
+    Each home's response to cold and to heat is a regression at each slot, steadied by the slots beside it
+    and trusted as far as it explains whole days. Without weather it is zero.
+    """
+    shift, cases = np.zeros_like(history.kwh), history.has_weather
+    if not cases.any():
+        return shift
+    kwh, temperature = history.kwh[cases], history.temperature[cases]
+    # A house follows the day's mean as much as the hour's temperature.
+    felt = (temperature + temperature.mean(axis=2, keepdims=True)) / 2
+    known = np.isfinite(kwh + felt[:, 1:]).all(axis=2, keepdims=True)
+    days = known.sum(axis=1, keepdims=True, dtype=np.float32).clip(1)
+
+    def centred(values: Floats) -> Floats:
+        values = np.where(known, values, 0)
+        return (values - values.sum(axis=1, keepdims=True) / days) * known
+
+    def product(first: Floats, second: Floats) -> Floats:
+        return np.einsum("cas,cas->cs", first, second)[:, None]
+
+    load = centred(kwh)
+    for degrees in ((HEATS_BELOW - felt).clip(0), (felt - COOLS_ABOVE).clip(0)):
+        past = centred(degrees[:, 1:])
+        slope = smooth(product(past, load)) / (smooth(product(past, past)) + RIDGE)
+        before, after = (each.sum(axis=2, keepdims=True) for each in (load, load - slope * past))
+        left = product(after, after)
+        explained = (product(before, before) - left) * (days - 2).clip(0) / left.clip(1e-12)
+        slope *= 1 - BY_CHANCE / explained.clip(BY_CHANCE)
+        load -= slope * past
+        shift[cases] += slope * np.nan_to_num(degrees[:, :1] - degrees[:, 1:]).clip(-FURTHEST, FURTHEST)
+    # Mild weather takes away heating, but it does not make a home export.
+    return np.maximum(shift, -np.nan_to_num(history.kwh).clip(0))
