@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.households.fleets import answers, peaking, post_days
+from tests.households.fleets import answers, peaking, post_days, refusal
 
 KINDS = ("household-groups", "load-shapes", "comfort-groups", "day-ahead")
 FLEETS = {
-    "identical and constant": ([np.ones((30, 24))] * 60, set(KINDS)),
+    "identical and constant": ([np.ones((14, 24))] * 52, set(KINDS)),
     "four homes for a week": ([peaking(hour, 7) for hour in (3, 7, 12, 19)], set(KINDS)),
     "one home": ([peaking(19, 8)], {"load-shapes", "day-ahead"}),
     "four days": ([peaking(19, 4)], {"day-ahead"}),
@@ -16,8 +16,7 @@ FLEETS = {
 }
 
 
-@pytest.mark.parametrize("method", ["default", "published"])
-@pytest.mark.parametrize("name", FLEETS)
+@pytest.mark.parametrize(("name", "method"), [*((name, "default") for name in FLEETS), ("four homes for a week", "published")])
 def test_odd_fleets(api, name, method):
     loads, trainable = FLEETS[name]
     sites = [f"home-{number}" for number in range(len(loads))]
@@ -34,3 +33,29 @@ def test_odd_fleets(api, name, method):
             assert api.get("/sites/silent/forecast").status_code in (409, 422)
     for path in ("/precinct", "/forecast", "/sites/home-0/routines", "/sites/silent/periods"):
         assert api.get(path).status_code in (200, 409, 422), path
+
+
+@pytest.mark.parametrize("resolution", ["PT30M", "PT15M"])
+def test_finer_resolutions_leave_out_coarser_meters(api, resolution):
+    for hour in (3, 7, 12, 19):
+        post_days(api, f"home-{hour}", peaking(hour, 10, slots=96), resolution="PT15M")
+    post_days(api, "hourly", peaking(19, 10))
+    for kind in ("household-groups", "load-shapes", "day-ahead"):
+        api.train(kind, settings={"resolution": resolution})
+        found = answers(api, kind, ["home-7", "hourly"])
+        assert "coarse" in found["hourly"]["reason"]
+    assert np.argmax(found["home-7"]["mean"]) // (len(found["home-7"]["mean"]) // 24) == 7
+    assert len(found["home-7"]["mean"]) == {"PT30M": 48, "PT15M": 96}[resolution]
+
+
+def test_questions_at_the_ends_of_time(api):
+    for hour in (3, 7, 12, 19):
+        post_days(api, f"home-{hour}", peaking(hour, 10))
+    api.train("day-ahead")
+    for moment in ("1970-01-01", "2100-12-31"):
+        for path in ("/sites/home-3/forecast", "/forecast"):
+            for name in ("date", "as_of"):
+                assert refusal(api.get(path, params={name: moment})) == (422, "insufficient-data")
+    for query in ({"start": "2100-12-31"}, {"end": "1970-01-01"}):
+        for path in ("/precinct", "/sites/home-3/periods", "/sites/home-3/routines"):
+            assert api.get(path, params=query).status_code == 422

@@ -72,7 +72,8 @@ def _silhouettes(points: Floats, own: Ints, firsts: Ints, clusters: int) -> Floa
         rows = np.random.default_rng(0).choice(len(points), SILHOUETTE_POINTS, replace=False)
         points, own = points[rows], own[:, rows]
     each = np.arange(len(points))
-    apart = np.sqrt(squared_distances(points, points))
+    apart = squared_distances(points, points)
+    np.sqrt(apart, out=apart)
     np.fill_diagonal(apart, 0)
     members = np.zeros((clusters, len(points)), np.float32)
     members[own, each] = 1

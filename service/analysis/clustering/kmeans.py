@@ -35,16 +35,10 @@ def kmeans(
     weights: Floats | None = None,
     seed: int = 0,
     restarts: int = 10,
-    start: Floats | None = None,
 ) -> Clustering:
-    """Cluster finite points[point, feature]. Fewer distinct points than `clusters` give fewer clusters.
-
-    With `start`[cluster, feature] there is no search: those centres settle into the nearest optimum.
-    """
+    """Cluster finite points[point, feature]. Fewer distinct points than `clusters` give fewer clusters."""
     cloud = _Cloud.of(points, weights)
     random = np.random.default_rng(seed)
-    if start is not None:
-        return cloud.finish(cloud.sample(SEARCH_POINTS, random).settle(start), random)
     sample = cloud.sample(SEARCH_POINTS, random)
     return cloud.finish(sample.search(clusters, max(restarts, 1), random), random)
 
@@ -209,14 +203,13 @@ def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, I
     labels, closest = _assign(points, centres)
     sums, mass, inertia = np.zeros((clusters, features)), np.zeros(clusters), 0.0
     for row in range(len(points)):
-        mass[labels[row]] += weights[row]
-        inertia += weights[row] * closest[row]
+        own, weight = labels[row], weights[row]
+        mass[own] += weight
+        inertia += weight * closest[row]
         for feature in range(features):
-            sums[labels[row], feature] += weights[row] * points[row, feature]
+            sums[own, feature] += weight * points[row, feature]
     for cluster in range(clusters):
-        if mass[cluster] > 0:
-            for feature in range(features):
-                centres[cluster, feature] = sums[cluster, feature] / mass[cluster]
+        _recentre(centres, cluster, sums, mass[cluster])
 
     doubtful, everyone = np.ones(len(points), np.bool_), True
     for _ in range(MOST_PASSES):
@@ -228,9 +221,11 @@ def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, I
             staying = _distance(points, row, centres, own) * mass[own] / (mass[own] - weight)
             best, lowest = own, staying * DOUBTFUL
             for cluster in range(clusters):
-                joining = _distance(points, row, centres, cluster) * mass[cluster] / (mass[cluster] + weight)
-                if joining < lowest and cluster != own:
-                    best, lowest = cluster, joining
+                if cluster == own:
+                    continue
+                joining = _distance(points, row, centres, cluster) * mass[cluster]
+                if joining < lowest * (mass[cluster] + weight):
+                    best, lowest = cluster, joining / (mass[cluster] + weight)
             doubtful[row] = best != own
             if lowest >= staying:
                 continue
@@ -240,7 +235,7 @@ def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, I
                 mass[cluster] += change
                 for feature in range(features):
                     sums[cluster, feature] += change * points[row, feature]
-                    centres[cluster, feature] = sums[cluster, feature] / mass[cluster]
+                _recentre(centres, cluster, sums, mass[cluster])
         if everyone and gained <= SETTLED * inertia:
             break
         everyone = gained <= SETTLED * inertia
@@ -249,11 +244,18 @@ def _settle(points: Floats, weights: Floats, centres: Floats) -> tuple[Floats, I
     for cluster in range(clusters):
         if mass[cluster] > 0:
             for feature in range(features):
-                sums[filled, feature] = sums[cluster, feature] / mass[cluster]
-                centres[filled, feature] = sums[filled, feature]
+                centres[filled, feature] = sums[filled, feature] = sums[cluster, feature] / mass[cluster]
             filled += 1
     labels, closest = _assign(points, centres[:filled])
     inertia = 0.0
     for row in range(len(points)):
         inertia += weights[row] * closest[row]
     return sums[:filled], labels, inertia
+
+
+@kernel(fastmath=True)
+def _recentre(centres: Floats, cluster: int, sums: Floats, mass: float) -> None:
+    if mass > 0:
+        share = 1 / mass
+        for feature in range(centres.shape[1]):
+            centres[cluster, feature] = sums[cluster, feature] * share

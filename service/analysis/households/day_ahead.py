@@ -59,16 +59,17 @@ class DayAhead:
         weights = fit_shape_weights(
             evidence.measures(on_time), evidence.shapes_of(cases.actual[:, None])[:, 0]
         )
-        return cls(forecaster, centres, by, weights, _togetherness(forecaster, cases))
+        return cls(forecaster, centres, by, weights, _togetherness(forecaster, cases, on_time))
 
     def wary_of(self, trial: "DayAhead", unseen: Cases) -> "DayAhead":
         """With bands no narrower than an earlier model would have needed on days that it had not seen."""
-        pairs = zip(self.together, _togetherness(trial.forecaster, unseen), strict=True)
+        found = trial.forecaster.forecast(unseen.history)
+        pairs = zip(self.together, _togetherness(trial.forecaster, unseen, found), strict=True)
         on_time, late = (
             Togetherness(own=own["own"], shared=max(own["shared"], seen["shared"])) for own, seen in pairs
         )
         widening = max(
-            self.forecaster.widening, trial.forecaster.widening * _widening(trial.forecaster, unseen)
+            self.forecaster.widening, trial.forecaster.widening * _widening(found, unseen.actual)
         )
         return replace(self, forecaster=replace(self.forecaster, widening=widening), together=(on_time, late))
 
@@ -124,13 +125,13 @@ class DayAhead:
         }
 
 
-def _togetherness(forecaster: Forecaster, cases: Cases) -> tuple[Togetherness, Togetherness]:
-    late = cases.delayed(LATE_HOURS)
-    on_time, delayed = (
-        measure_togetherness(forecaster.forecast(each.history), each.actual, each.dates.astype(int))
-        for each in (cases, late if len(late.dates) else cases)
-    )
-    return on_time, delayed
+def _togetherness(forecaster: Forecaster, cases: Cases, found: Forecast) -> tuple[Togetherness, Togetherness]:
+    """On time, which is what was `found`, and late."""
+    on_time = measure_togetherness(found, cases.actual, cases.dates.astype(int))
+    history, actual, dates = cases.delayed(LATE_HOURS)
+    if not len(dates):
+        return on_time, on_time
+    return on_time, measure_togetherness(forecaster.forecast(history), actual, dates.astype(int))
 
 
 def _medians(history: History) -> tuple[Floats, Floats, Floats]:
@@ -150,12 +151,12 @@ def _fit_forecaster(cases: Cases, seed: int) -> Forecaster:
     taught, unseen = cases.only(~held_back), cases.only(held_back)
     forecaster = Forecaster(train_network(taught.history, taught.actual, seed))
     level = taught.actual.sum(dtype=float) / forecaster.forecast(taught.history).mean.sum(dtype=float)
-    return Forecaster(forecaster.network, _widening(forecaster, unseen), float(np.clip(level, *LEVELS)))
+    return Forecaster(forecaster.network, _widening(forecaster.forecast(unseen.history), unseen.actual), float(np.clip(level, *LEVELS)))
 
 
-def _widening(forecaster: Forecaster, unseen: Cases) -> float:
+def _widening(found: Forecast, actual: Floats) -> float:
     """The factor by which the band must grow to cover its share of the cases."""
-    low, median, high, _ = forecaster.forecast(unseen.history)
-    reach = np.where(unseen.actual > median, high - median, median - low)
-    needed = np.abs(unseen.actual - median) / reach.clip(TINY)
+    low, median, high, _ = found
+    reach = np.where(actual > median, high - median, median - low)
+    needed = np.abs(actual - median) / reach.clip(TINY)
     return float(np.clip(np.quantile(needed, BAND), *WIDENINGS))

@@ -11,7 +11,8 @@ from service.api.answers import add_answer_route
 from service.api.parameters import SiteName
 from service.errors import InsufficientData, NoModel, NotFound
 from service.jobs.training import Label
-from service.profiles.answering import Answerer
+from service.jobs.work import batches
+from service.profiles.answering import SUBJECTS_AT_ONCE, Answerer
 from service.profiles.catalogue import eligible
 from service.profiles.households import precincts
 from service.profiles.households.totals import TotalForecast, total_forecast
@@ -77,10 +78,9 @@ def get_total_forecast(caller: Reader, query: Annotated[TotalQuery, Query()]) ->
     homes = _homes(caller, query.tag)
     model = _answerer(caller, day_ahead.KIND, homes[0], query.tag, query.model_id).model(Subject(homes[0]))
     if query.group is not None:
-        current = _answerer(caller, household_groups.KIND, homes[0], query.tag).current(
-            [Subject(home) for home in homes]
-        )
-        homes = [one.subject.site for one in current if one.answer.assignment == str(query.group)]
+        groups = _answerer(caller, household_groups.KIND, homes[0], query.tag)
+        pieces = (groups.current([Subject(home) for home in piece]) for piece in batches(homes, SUBJECTS_AT_ONCE))
+        homes = [one.subject.site for piece in pieces for one in piece if one.answer.assignment == str(query.group)]
     if not (homes := [home for home in homes if query.timezone in (None, home.timezone)]):
         raise InsufficientData("No home is in that group or time zone.")
     return total_forecast(model, caller.source, homes, query)

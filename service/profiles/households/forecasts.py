@@ -67,7 +67,7 @@ class DayForecasts:
     def obstacle(self, row: int) -> str:
         """Why the site in this row has no forecast."""
         lack = shortfall(self.days, row, FEWEST_DAYS) or f"Needs {FEWEST_DAYS} whole days of readings."
-        return f"{lack} A forecast for {self.date} uses the {LOOKBACK} days before it, up to `as_of`."
+        return f"{lack} A forecast uses the {LOOKBACK} days before its `date`, up to `as_of`."
 
     @property
     def _clock(self) -> Ints:
@@ -96,7 +96,7 @@ def forecast_homes(
         homes, first = [site for site, _ in members], target - timedelta(LOOKBACK)
         dates = np.datetime64(first) + np.arange(LOOKBACK + 1)
         ends = slot_edges(timezone, first, LOOKBACK, slots)[1:]
-        until = int(np.clip(instant(as_of, timezone) if as_of else ends[-1], ends[0], ends[-1]))
+        until = int(np.clip(instant(as_of, timezone) if as_of else ends[-1], ends[slots], ends[-1]))
         days = load_days(source, homes, Window(first, moment_of(until)), quantity, slots=slots)
         kwh = on_dates(known_kwh(days), days.dates, dates)
         # The loader completes a slot that has only begun, which here would be a look ahead.
@@ -113,8 +113,8 @@ def forecast_homes(
 
 
 def next_day(site: Site, latest: int | None, as_of: date | datetime | None) -> date:
-    until = instant(as_of, site.timezone) if as_of else latest
-    return date_of(until - 1, site.timezone) + timedelta(1) if until else datetime.now().astimezone().date()
+    until = instant(as_of, site.timezone) if as_of else latest or 0  # without readings, any day is refused
+    return date_of(until - 1, site.timezone) + timedelta(1)
 
 
 def known_kwh(days: Days) -> Floats:

@@ -165,7 +165,7 @@ def precinct(source: Source, homes: Sequence[Site], tag: str | None, query: View
     if not ends:
         raise InsufficientData("No home of the precinct has readings.")
     # The latest end that is no stray: one meter with a wrong clock must not move the window off the rest.
-    end = int(np.quantile(ends, 0.9, method="lower"))
+    end = int(np.quantile(ends, 0.9, method="higher"))
     start, end = query.window(DEFAULT_DAYS).at(homes[0], (0, end), present_occupants=False)
     first, last = (date_of(moment, homes[0].timezone) for moment in (start, max(start, end - 1)))
     dates, after = np.datetime64(first) + np.arange((last - first).days + 1), last + datetime.timedelta(1)

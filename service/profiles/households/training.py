@@ -70,8 +70,14 @@ def require(found: int, needed: int, what: str) -> None:
 def lacking_days(
     source: Source, sites: Sequence[Site], window_days: int, needed: int, quantity: str = CONSUMPTION
 ) -> list[str | None]:
-    days = load_days(source, sites, Window(default_days=window_days), quantity)
-    return [shortfall(days, row, needed) for row in range(len(sites))]
+    """Each site's shortfall. The last few days settle it for most, so only the others are read in full."""
+    lacks: dict[int, str | None] = {}
+    doubtful = list(sites)
+    for length in (min(needed + 3, window_days), window_days):
+        days = load_days(source, doubtful, Window(default_days=length), quantity)
+        lacks |= {site.id: shortfall(days, row, needed) for row, site in enumerate(doubtful)}
+        doubtful = [site for site in doubtful if lacks[site.id]]
+    return [lacks[site.id] for site in sites]
 
 
 def rounded(values: Floats, digits: int = 4) -> Any:
