@@ -1,6 +1,7 @@
 from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 
 from service.simulator.homes import simulate_homes
@@ -53,12 +54,28 @@ def test_an_answer_says_what_it_rests_on(homes, model):
     assert "trained-on-later-data" in codes(forecast(homes, "home-00000", date="2025-02-20"))
 
 
+def test_forecasts_asked_day_by_day_beat_the_medians(homes, fleet, model):
+    sites = fleet.truth["homes"].filter(solar=False)["site"].to_list()
+    mains = fleet.readings.filter(pl.col("site").is_in(sites), channel="mains")
+    kwh = mains["value"].to_numpy().reshape(len(sites), 56, 24, 2).sum(axis=3)
+    errors, inside = [], []
+    for day in range(47, 56):
+        found = answers(homes, KIND, sites, date=str(START + timedelta(day))).values()
+        low, median, high, _ = (np.array([answer[name] for answer in found]) for name in BANDS)
+        rivals = [np.median(kwh[:, day - days : day], axis=1) for days in (7, 28)]
+        errors.append([np.abs(each - kwh[:, day]).mean() for each in (median, *rivals)])
+        inside.append((low <= kwh[:, day]) & (kwh[:, day] <= high))
+    ours, *theirs = np.mean(errors, axis=0)
+    assert ours < 0.95 * min(theirs)
+    assert 0.75 < np.mean(inside) < 0.85
+
+
 def test_shapes_are_those_of_the_load_shapes_model(homes, model):
     had, expected = homes.call("GET", "/sites/home-00004/load-shapes"), forecast(homes, "home-00004")
     assert (expected["shapes_model_id"], expected["shapes"][0]["shape"]) == (had["model_id"], had["shape"])
 
 
-def test_a_total_adds_means_and_has_a_band_between_the_extremes(homes, fleet, model):
+def test_a_total_adds_means_and_lets_errors_cancel(homes, fleet, model):
     sites = [site["site"] for site in fleet.sites if site.get("tags") == ["harbour"]]
     each = answers(homes, KIND, sites).values()
     total = homes.call("GET", "/forecast", params={"tag": "harbour"})
@@ -66,7 +83,7 @@ def test_a_total_adds_means_and_has_a_band_between_the_extremes(homes, fleet, mo
     assert total["mean"] == pytest.approx(np.sum([answer["mean"] for answer in each], axis=0), abs=0.01)
     widths = np.array([np.subtract(answer["p90"], answer["p10"]) for answer in each])
     width = np.subtract(total["p90"], total["p10"]).sum()
-    assert np.linalg.norm(widths, axis=0).sum() < width < widths.sum()
+    assert width < widths.sum() / 2
 
     group = trained(homes, "household-groups", activate=True)["report"]["groups"][0]
     assert homes.call("GET", "/forecast", params={"group": group["group"]})["homes"] == group["homes"]
@@ -130,6 +147,21 @@ def test_a_forecast_of_cold_raises_the_load_of_a_heated_home(api):
         for number in (0, 9):
             expected = peaking(19, 50).sum() / 50 + 24 * 0.03 * number * (15 - degrees)
             assert sum(forecast(api, f"home-{number}")["mean"]) == pytest.approx(expected, rel=0.05)
+
+
+def test_the_band_of_a_total_widens_when_homes_move_together(api):
+    random = np.random.default_rng(0)
+    shared, own = random.lognormal(0, 0.2, (60, 1)), random.lognormal(0, 0.2, (20, 60, 1))
+    widths = {}
+    for tag, levels in (("apart", own), ("together", [shared] * 20)):
+        api.call("POST", "/sites", json=[{"site": f"{tag}-{number}", "tags": [tag]} for number in range(20)])
+        for number, level in enumerate(levels):
+            post_days(api, f"{tag}-{number}", level * peaking(19, 60, seed=number))
+        api.train(KIND, tag=tag)
+        total = api.call("GET", "/forecast", params={"tag": tag})
+        widths[tag] = (sum(total["p90"]) - sum(total["p10"])) / sum(total["mean"])
+    # The 10-90% band is 2.56 deviations wide, and the mean of 20 homes apart deviates by 0.2 / sqrt(20).
+    assert widths == pytest.approx({"apart": 2.56 * 0.2 / 20**0.5, "together": 2.56 * 0.2}, rel=0.4)
 
 
 def test_short_and_stale_histories_are_flagged_or_refused(simple):

@@ -16,7 +16,9 @@ FLEETS = {
 }
 
 
-@pytest.mark.parametrize(("name", "method"), [*((name, "default") for name in FLEETS), ("four homes for a week", "published")])
+@pytest.mark.parametrize(
+    ("name", "method"), [*((name, "default") for name in FLEETS), ("four homes for a week", "published")]
+)
 def test_odd_fleets(api, name, method):
     loads, trainable = FLEETS[name]
     sites = [f"home-{number}" for number in range(len(loads))]
@@ -35,17 +37,18 @@ def test_odd_fleets(api, name, method):
         assert api.get(path).status_code in (200, 409, 422), path
 
 
-@pytest.mark.parametrize("resolution", ["PT30M", "PT15M"])
-def test_finer_resolutions_leave_out_coarser_meters(api, resolution):
+def test_finer_resolutions_answer_for_all_but_daily_meters(api):
     for hour in (3, 7, 12, 19):
         post_days(api, f"home-{hour}", peaking(hour, 10, slots=96), resolution="PT15M")
     post_days(api, "hourly", peaking(19, 10))
+    post_days(api, "daily", np.full(10, 8), resolution="P1D")
     for kind in ("household-groups", "load-shapes", "day-ahead"):
-        api.train(kind, settings={"resolution": resolution})
-        found = answers(api, kind, ["home-7", "hourly"])
-        assert "coarse" in found["hourly"]["reason"]
-    assert np.argmax(found["home-7"]["mean"]) // (len(found["home-7"]["mean"]) // 24) == 7
-    assert len(found["home-7"]["mean"]) == {"PT30M": 48, "PT15M": 96}[resolution]
+        api.train(kind, settings={"resolution": "PT15M"})
+        found = answers(api, kind, ["home-7", "hourly", "daily"])
+        assert found["hourly"]["reason"] is None
+        assert "coarse" in found["daily"]["reason"]
+    assert np.argmax(found["home-7"]["mean"]) // 4 == 7
+    assert len(found["home-7"]["mean"]) == 96
 
 
 def test_questions_at_the_ends_of_time(api):

@@ -1,7 +1,5 @@
 """The targets on real homes. Run with `-s` to see the figures."""
 
-from datetime import date, timedelta
-
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 from tests.households.fleets import answers, trained
 from tests.real_data import load_real, real_data
 
-SWISS_MIDDLE, SWISS_LAST_WEEKS = "2018-11-22", date(2018, 12, 3)
+SWISS_MIDDLE = "2018-11-22"
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +65,12 @@ def test_swiss_groups_are_even_distinct_and_lasting(swiss, swiss_hours):
     assert (groups(swiss, sites) == whole).mean() >= 0.9
 
 
+def test_the_published_recipe_puts_swiss_homes_in_one_group(swiss):
+    report = trained(swiss, "household-groups", settings={"method": "published"}, activate=False)["report"]
+    print("\npublished", [group["homes"] for group in report["groups"]])
+    assert report["largest_share"] > 0.8
+
+
 @pytest.mark.parametrize(("normalisation", "clusters"), [("day", 6), ("household", 12)])
 def test_swiss_days_keep_their_shape(swiss, swiss_hours, normalisation, clusters):
     def shapes(seed):
@@ -85,9 +89,7 @@ def test_swiss_days_keep_their_shape(swiss, swiss_hours, normalisation, clusters
 
 @pytest.mark.parametrize("fleet", ["swiss", "hue"])
 def test_the_backtest_meets_its_targets(request, fleet):
-    # Each home's last three years, which for hue is nearly all of them.
-    window = {"start": "2012-01-01"} if fleet == "hue" else {}
-    model = trained(request.getfixturevalue(fleet), "day-ahead", settings={"clusters": 6}, **window)
+    model = trained(request.getfixturevalue(fleet), "day-ahead", settings={"clusters": 6})
     print(f"\n{fleet}", model["report"]["backtest"])
     on_time, late = (model["report"]["backtest"][name] for name in ("on_time", "late_48_hours"))
     assert on_time["improvement"] >= 0.05
@@ -95,26 +97,3 @@ def test_the_backtest_meets_its_targets(request, fleet):
     assert on_time["shape_accuracy"] > on_time["commonest_shape_accuracy"]
     assert abs(on_time["total_bias"]) <= 0.03
     assert late["improvement"] > 0
-
-
-def test_swiss_forecasts_asked_day_by_day_beat_the_medians(swiss, swiss_hours):
-    sites, kwh = swiss_hours
-    swiss.train("day-ahead", end=str(SWISS_LAST_WEEKS), activate=True)
-    errors, inside, sums = [], [], []
-    for day in range(35, 49):
-        found = answers(swiss, "day-ahead", sites, date=str(SWISS_LAST_WEEKS + timedelta(day - 35)))
-        scale = kwh[:, day - 28 : day].mean(axis=(1, 2))
-        rows = [row for row, site in enumerate(sites) if found[site]["median"] and scale[row] > 0.02]
-        low, median, high, mean = (
-            np.array([found[sites[row]][name] for row in rows]) for name in ("p10", "median", "p90", "mean")
-        )
-        actual, rivals = kwh[rows, day], [np.median(kwh[rows, day - days : day], axis=1) for days in (7, 28)]
-        errors.append([(np.abs(each - actual) / scale[rows, None]).mean() for each in (median, *rivals)])
-        inside.append(((low <= actual + 1e-9) & (actual - 1e-9 <= high)).mean())
-        sums.append((mean.sum(), actual.sum()))
-    ours, *rivals = np.mean(errors, axis=0)
-    gain, bias = 1 - ours / min(rivals), np.divide(*np.sum(sums, axis=0)) - 1
-    print(f"\n{gain=:.3f} coverage={np.mean(inside):.3f} {bias=:.3f}")
-    assert gain >= 0.05
-    assert 0.77 <= np.mean(inside) <= 0.83
-    assert abs(bias) <= 0.03

@@ -68,9 +68,7 @@ class DayAhead:
         on_time, late = (
             Togetherness(own=own["own"], shared=max(own["shared"], seen["shared"])) for own, seen in pairs
         )
-        widening = max(
-            self.forecaster.widening, trial.forecaster.widening * _widening(found, unseen.actual)
-        )
+        widening = max(self.forecaster.widening, trial.forecaster.widening * _widening(found, unseen.actual))
         return replace(self, forecaster=replace(self.forecaster, widening=widening), together=(on_time, late))
 
     def plain(self) -> dict[str, Any]:
@@ -151,7 +149,11 @@ def _fit_forecaster(cases: Cases, seed: int) -> Forecaster:
     taught, unseen = cases.only(~held_back), cases.only(held_back)
     forecaster = Forecaster(train_network(taught.history, taught.actual, seed))
     level = taught.actual.sum(dtype=float) / forecaster.forecast(taught.history).mean.sum(dtype=float)
-    return Forecaster(forecaster.network, _widening(forecaster.forecast(unseen.history), unseen.actual), float(np.clip(level, *LEVELS)))
+    return Forecaster(
+        forecaster.network,
+        _widening(forecaster.forecast(unseen.history), unseen.actual),
+        float(np.clip(level, *LEVELS)),
+    )
 
 
 def _widening(found: Forecast, actual: Floats) -> float:

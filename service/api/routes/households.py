@@ -1,5 +1,6 @@
 """Households: groups, load shapes and forecasts, and the views of a home or a precinct that need no model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
 
@@ -11,7 +12,6 @@ from service.api.answers import add_answer_route
 from service.api.parameters import SiteName
 from service.errors import InsufficientData, NoModel, NotFound
 from service.jobs.training import Label
-from service.jobs.work import batches
 from service.profiles.answering import SUBJECTS_AT_ONCE, Answerer
 from service.profiles.catalogue import eligible
 from service.profiles.households import precincts
@@ -79,8 +79,7 @@ def get_total_forecast(caller: Reader, query: Annotated[TotalQuery, Query()]) ->
     model = _answerer(caller, day_ahead.KIND, homes[0], query.tag, query.model_id).model(Subject(homes[0]))
     if query.group is not None:
         groups = _answerer(caller, household_groups.KIND, homes[0], query.tag)
-        pieces = (groups.current([Subject(home) for home in piece]) for piece in batches(homes, SUBJECTS_AT_ONCE))
-        homes = [one.subject.site for piece in pieces for one in piece if one.answer.assignment == str(query.group)]
+        homes = list(_members(groups, homes, query.group))
     if not (homes := [home for home in homes if query.timezone in (None, home.timezone)]):
         raise InsufficientData("No home is in that group or time zone.")
     return total_forecast(model, caller.source, homes, query)
@@ -90,6 +89,12 @@ def _homes(caller: Caller, tag: str | None) -> list[Site]:
     if homes := caller.source.sites(eligible(household_groups.KIND, Selection(tag=tag))):
         return homes
     raise NotFound(f"No home{f' with the tag {tag!r}' if tag else ''} has readings.")
+
+
+def _members(groups: Answerer, homes: list[Site], group: int) -> Iterator[Site]:
+    for first in range(0, len(homes), SUBJECTS_AT_ONCE):
+        current = groups.current([Subject(home) for home in homes[first : first + SUBJECTS_AT_ONCE]])
+        yield from (one.subject.site for one in current if one.answer.assignment == str(group))
 
 
 def _answerer(

@@ -31,7 +31,7 @@ class HouseholdSettings(RecipeSettings):
     clusters: int | None = Field(
         None, ge=1, le=MOST_CLUSTERS, description="By default, chosen from the data."
     )
-    resolution: Resolution = Field("PT1H", description="Homes with longer readings are left out.")
+    resolution: Resolution = Field("PT1H", description="Readings are added up, or spread evenly, to fit it.")
 
     @property
     def slots(self) -> int:

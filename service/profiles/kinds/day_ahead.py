@@ -95,6 +95,7 @@ class DayAheadKind(Kind[ForecastSettings, ForecastQuery, ForecastAnswer]):
     name = "day-ahead"
     scope = Scope.FLEET
     site_kind = "household"
+    training_days = LONGEST_DAYS
     settings, query, answer = ForecastSettings, ForecastQuery, ForecastAnswer
 
     def obstacles(self, source: Source, sites: Sequence[Site]) -> list[str | None]:
