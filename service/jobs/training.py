@@ -231,7 +231,7 @@ def _takes_over(new: Version, active: Version | None, payload: dict[str, Any]) -
         return payload["request"]["activate"]
     if active is None:
         return True
-    if payload.get("scheduled") and new.score is not None and new.score < (active.score or 0) - CLEARLY_WORSE:
+    if payload.get("scheduled") and (new.score or 0) < (active.score or 0) - CLEARLY_WORSE:
         return False
     return new.settings == active.settings
 
