@@ -37,8 +37,8 @@ class SiteFields(BaseModel):
     tags: list[Label] = Field([], max_length=100)
     attributes: dict[str, Any] = Field({}, description="Floor area, survey answers, or anything else.")
     occupied_since: Day | None = Field(None, description="Earlier readings enter none of its answers.")
-    working_hours: tuple[int, int] = Field(
-        (6, 21), description="The first hour, and the hour at which work ends."
+    working_hours: list[int] = Field(
+        [6, 21], min_length=2, max_length=2, description="The first hour, and the hour at which work ends."
     )
     working_days: list[Annotated[int, Field(ge=1, le=7)]] = Field(
         [1, 2, 3, 4, 5], min_length=1, max_length=7, description="Monday is 1."
@@ -91,8 +91,7 @@ class SiteFields(BaseModel):
         """The stated fields. When `replacing`, also the defaults of those that may be reset."""
         # A forgotten zone must not silently move every stored day to UTC.
         reset = SiteFields.model_fields.keys() - KEPT_UNLESS_STATED - {"timezone"} if replacing else set()
-        values = self.model_dump(include=(self.model_fields_set | reset) & SiteFields.model_fields.keys())
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+        return self.model_dump(include=(self.model_fields_set | reset) & SiteFields.model_fields.keys())
 
 
 class SiteRow(SiteFields):

@@ -27,8 +27,8 @@ def example_request(api, method, path, operation):
     request = {"method": method, "url": api.service.url + path.format(**values)}
     request["params"] = {name: value for name, value in values.items() if f"{{{name}}}" not in path}
     if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
-        if "example" in body:
-            return request | {"json": body["example"]}
+        if example := body.get("example") or body["schema"].get("examples", [None])[0]:
+            return request | {"json": example}
         name = body["schema"].get("anyOf", [body["schema"]])[0]["$ref"].rpartition("/")[2]
         request["json"] = document(api.service.url)["components"]["schemas"][name]["examples"][0]
     return request
