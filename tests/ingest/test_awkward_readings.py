@@ -158,6 +158,12 @@ def test_import_and_export_at_one_stamp(api):
     assert (values(api), values(api, channel="export")) == ([0.5], [0.2])
 
 
+def test_a_header_in_another_case_is_the_same_channel(api):
+    for header in ("time,Import,Export", "TIME,IMPORT,EXPORT"):
+        reply = send(api, table("2024-01-13 00:00,0.5,0.2", header=header), resolution="PT30M", **MADRID)
+    assert (reply["unchanged"], values(api)) == (2, [0.5])
+
+
 def test_a_signed_net_channel_is_split(api):
     send_series(api, [0.5, -2, 1], channel="net")
     assert (values(api, channel="import"), values(api, channel="export")) == ([0.5, 0, 1], [0, 2, 0])
