@@ -32,6 +32,8 @@ def test_only_normalising_by_household_parts_high_days_from_low(api, normalisati
     api.train(KIND, settings={"normalisation": normalisation, "clusters": 2})
     days = api.call("GET", "/sites/home/load-shapes")["days"]
     assert (["high use" in day["label"] for day in days] == high.tolist()) == parted
+    alone = api.call("GET", "/sites/home/load-shapes", params={"start": "2025-01-14", "end": "2025-01-15"})
+    assert alone["days"] == days[1:2]
 
 
 def test_days_without_a_shape_say_why(api):

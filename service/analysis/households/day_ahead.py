@@ -11,7 +11,7 @@ from service.analysis.households.forecast import NETWORK_DAYS, Forecast, Forecas
 from service.analysis.households.history import FEWEST_DAYS, TINY, History, Profiles
 from service.analysis.households.network import Network
 from service.analysis.households.shape_odds import ShapeEvidence, fit_shape_weights, shape_probabilities
-from service.analysis.households.shapes import Normalisation, shape_shares
+from service.analysis.households.shapes import shape_shares
 from service.analysis.households.totals import Sums, Togetherness, measure_togetherness, same_day
 
 BAND = 0.8
@@ -47,19 +47,18 @@ class Cases(NamedTuple):
 class DayAhead:
     forecaster: Forecaster
     centres: Floats  # [shape, slot]
-    normalisation: Normalisation
     shape_weights: Floats
     together: tuple[Togetherness, Togetherness]  # with readings on time, and LATE_HOURS late
 
     @classmethod
-    def fit(cls, cases: Cases, centres: Floats, by: Normalisation, *, network: bool, seed: int) -> "DayAhead":
+    def fit(cls, cases: Cases, centres: Floats, *, network: bool, seed: int) -> "DayAhead":
         forecaster = _fit_forecaster(cases, seed) if network else Forecaster()
         on_time = forecaster.forecast(cases.history)
-        evidence = ShapeEvidence(cases.history, centres, by)
+        evidence = ShapeEvidence(cases.history, centres)
         weights = fit_shape_weights(
             evidence.measures(on_time), evidence.shapes_of(cases.actual[:, None])[:, 0]
         )
-        return cls(forecaster, centres, by, weights, _togetherness(forecaster, cases, on_time))
+        return cls(forecaster, centres, weights, _togetherness(forecaster, cases, on_time))
 
     def wary_of(self, trial: "DayAhead", unseen: Cases) -> "DayAhead":
         """With bands no narrower than an earlier model would have needed on days that it had not seen."""
@@ -81,7 +80,7 @@ class DayAhead:
 
     def shape_probabilities(self, history: History, forecast: Forecast) -> Floats:
         """[case, shape]"""
-        measures = ShapeEvidence(history, self.centres, self.normalisation).measures(forecast)
+        measures = ShapeEvidence(history, self.centres).measures(forecast)
         return shape_probabilities(measures, self.shape_weights)
 
     def total(self, sums: Sums, hours_late: float) -> Forecast:
@@ -105,7 +104,7 @@ class DayAhead:
         mae = {name: errors(actual / scale, median)["mae"] or 0 for name, median in medians.items()}
         baseline = min(mae["median_7_days"], mae["median_28_days"])
 
-        evidence = ShapeEvidence(history, self.centres, self.normalisation)
+        evidence = ShapeEvidence(history, self.centres)
         shape = evidence.shapes_of(actual[:, None])[:, 0]
         likeliest = shape_probabilities(evidence.measures(found), self.shape_weights).argmax(axis=1)
         commonest = shape_shares(evidence.past, len(self.centres)).argmax(axis=1)

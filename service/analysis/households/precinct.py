@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.analysis.arrays import Floats, Mask
-from service.analysis.households.shapes import mean_day, normalise
+from service.analysis.households.shapes import home_levels, mean_day, normalise
 
 PERIODS = {
     "early morning": (0, 5),
@@ -38,7 +38,7 @@ class Metered(NamedTuple):
         """From values[home, day, slot]. Meters without any usable day are no part of the precinct."""
         alive = usable.any(axis=1)
         values, usable = np.where(usable[..., None], values, 0)[alive], usable[alive]
-        shape = mean_day(normalise(values, usable, "household"), usable) / values.shape[2]
+        shape = mean_day(normalise(values, usable, home_levels(values, usable)), usable) / values.shape[2]
         return cls(values.sum(axis=0, dtype=float), np.where(usable, values.sum(axis=2), np.nan), shape)
 
     @classmethod

@@ -10,7 +10,7 @@ from service.analysis.arrays import Floats, Ints, Mask
 from service.analysis.clustering.indices import Vote, vote
 from service.analysis.clustering.kmeans import sweep
 from service.analysis.households.groups import split_in_halves
-from service.analysis.households.shapes import mean_day
+from service.analysis.households.shapes import home_levels
 
 PatternScale = Literal["kwh", "household"]
 MOST_ROUTINES = 15
@@ -46,7 +46,7 @@ class Routines(NamedTuple):
             kwh.append(found.centres[order])
             half_days.append(sizes[order])
         counts = np.array([len(centres) for centres in kwh[1:]], int)
-        level = np.repeat(mean_day(values, usable).mean(axis=1), counts)
+        level = np.repeat(home_levels(values, usable), counts)
         return cls(counts, np.concatenate(kwh), level, np.concatenate(half_days))
 
     @property

@@ -11,19 +11,18 @@ from service.analysis.arrays import Floats, Ints
 from service.analysis.clustering.kmeans import nearest, squared_distances
 from service.analysis.households.forecast import Forecast
 from service.analysis.households.history import TINY, History, Recall, day_weights
-from service.analysis.households.shapes import NO_SHAPE, Normalisation, mean_day
+from service.analysis.households.shapes import NO_SHAPE
 
 RARE = 0.02  # the share that a shape keeps when the home never had it
 RIDGE = 3.0
 
 
 class ShapeEvidence:
-    """What the histories say about centres[shape, slot], whose slots may be longer than theirs."""
+    """What the histories say about day-normalised centres[shape, slot], whose slots may be longer."""
 
-    def __init__(self, history: History, centres: Floats, by: Normalisation) -> None:
-        self.history, self.centres, self.by = history, centres, by
+    def __init__(self, history: History, centres: Floats) -> None:
+        self.history, self.centres = history, centres
         self.whole = np.isfinite(history.kwh.sum(axis=2))
-        self.level = mean_day(history.kwh, self.whole).mean(axis=1)[:, None, None]
         self.past = np.where(self.whole, self.shapes_of(np.nan_to_num(history.kwh)), NO_SHAPE)  # [case, age]
 
     def shapes_of(self, days: Floats) -> Ints:
@@ -31,7 +30,7 @@ class ShapeEvidence:
         return nearest(self._normalised(days), self.centres).reshape(days.shape[:2])
 
     def _normalised(self, days: Floats) -> Floats:
-        level = days.mean(axis=2, keepdims=True) if self.by == "day" else self.level
+        level = days.mean(axis=2, keepdims=True)
         slots = self.centres.shape[1]
         return (days / level.clip(TINY)).reshape(-1, slots, days.shape[2] // slots).mean(axis=2)
 

@@ -1,13 +1,10 @@
 """Load shapes: the few forms that a household's day takes, once its size is divided out."""
 
-from typing import Literal
-
 import numpy as np
 
 from service.analysis.arrays import Floats, Ints, Mask
 from service.analysis.clustering.kmeans import nearest
 
-Normalisation = Literal["day", "household"]
 NO_SHAPE = -1
 SMALLEST_SHARE = 0.002  # fewer of the days than this are oddities, not a shape
 
@@ -18,19 +15,22 @@ def mean_day(values: Floats, usable: Mask) -> Floats:
     return totals / usable.sum(axis=1, keepdims=True).clip(1).astype(totals.dtype)
 
 
-def normalise(values: Floats, usable: Mask, by: Normalisation = "day") -> Floats:
-    """[home, day, slot]: each usable day over its own mean or over its home's. Other days are zeros."""
+def normalise(values: Floats, usable: Mask, levels: Floats | None = None) -> Floats:
+    """[home, day, slot]: each usable day over its own mean, or over levels[home]. Other days are zeros."""
     values = np.where(usable[..., None], values, 0)
-    level = values.mean(axis=2, keepdims=True)
-    if by == "household":
-        level = mean_day(level, usable)[:, None]
+    level = values.mean(axis=2, keepdims=True) if levels is None else levels[:, None, None]
     return values / np.where(level > 0, level, np.inf)
 
 
-def shapes_of(values: Floats, usable: Mask, centres: Floats, by: Normalisation) -> Ints:
+def home_levels(values: Floats, usable: Mask) -> Floats:
+    """[home]: the mean of a slot on the usable days."""
+    return mean_day(values, usable).mean(axis=1)
+
+
+def shapes_of(values: Floats, usable: Mask, centres: Floats, levels: Floats | None = None) -> Ints:
     """[home, day]: the row of centres[shape, slot] that each day follows, or NO_SHAPE."""
     shapes = np.full(usable.shape, NO_SHAPE)
-    shapes[usable] = nearest(normalise(values, usable, by)[usable], centres)
+    shapes[usable] = nearest(normalise(values, usable, levels)[usable], centres)
     return shapes
 
 

@@ -128,12 +128,12 @@ class DayAheadKind(Kind[ForecastSettings, ForecastQuery, ForecastAnswer]):
             cases.history.temperature[:] = np.nan
         earlier, later = split_by_time(cases.dates, BACKTEST_SHARE)
         named = _shapes(training, cases.only(earlier))
-        centres, by = np.array(named["identity"]["centres"]), named["normalisation"]
+        centres = np.array(named["identity"]["centres"])
 
         backtest, network = None, False
         if len(later):
             trial, test = (
-                DayAhead.fit(cases.only(earlier), centres, by, network=True, seed=seed),
+                DayAhead.fit(cases.only(earlier), centres, network=True, seed=seed),
                 cases.only(later),
             )
             training.progress(0.4)
@@ -141,7 +141,7 @@ class DayAheadKind(Kind[ForecastSettings, ForecastQuery, ForecastAnswer]):
             assert on_time is not None
             network = on_time["mae"]["forecast"] < on_time["mae"]["simple_profile"]
             if trial.forecaster.network and not network:
-                trial = DayAhead.fit(cases.only(earlier), centres, by, network=False, seed=seed)
+                trial = DayAhead.fit(cases.only(earlier), centres, network=False, seed=seed)
                 on_time = trial.backtest(test, 0)
             backtest = {
                 "start": str(test.dates.min()),
@@ -150,7 +150,7 @@ class DayAheadKind(Kind[ForecastSettings, ForecastQuery, ForecastAnswer]):
                 f"late_{LATE_HOURS}_hours": trial.backtest(test, LATE_HOURS),
             }
         training.progress(0.5)
-        fitted = DayAhead.fit(cases, centres, by, network=network, seed=seed)
+        fitted = DayAhead.fit(cases, centres, network=network, seed=seed)
         if backtest:
             fitted = fitted.wary_of(trial, test)
 
@@ -203,18 +203,18 @@ def _shapes(training: Training[ForecastSettings], cases: Cases) -> PlainData:
     settings, model = training.settings, training.active("load-shapes")
     if (
         model
+        and model.settings["normalisation"] == "day"  # five weeks of history do not show a home's yearly mean
         and SLOTS[model.settings["resolution"]] <= settings.slots
         and settings.clusters in (None, len(model.parameters["labels"]))
     ):
         return model.parameters | {
-            "normalisation": model.settings["normalisation"],
             "shapes_model_id": model.id,
         }
     days, lineage = cases.actual / cases.actual.mean(axis=1, keepdims=True), Lineage(training)
     search = Search(settings.clusters or OWN_SHAPES, int(shapes.SMALLEST_SHARE * len(days)), settings.seed)
     centres = search.run(days, lineage.centres(settings.slots)).centres
     own = {"identity": lineage.identify(centres), "labels": name_days(centres)}
-    return own | {"normalisation": "day", "shapes_model_id": None}
+    return own | {"shapes_model_id": None}
 
 
 def hindsight(model: Model, start: int) -> list[Caution]:

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -28,7 +28,7 @@ from service.profiles.kind import Answer, Kind, PlainData, Scope, Subject, Train
 from service.profiles.loader import load_days
 from service.profiles.shelf import Model
 from service.profiles.source import Source
-from service.profiles.window import WindowQuery
+from service.profiles.window import Window, WindowQuery
 from service.store.sites import Site
 
 ANSWER_DAYS = 28
@@ -40,7 +40,7 @@ MOST_HOMES = 5_000
 class ShapeSettings(HouseholdSettings):
     published: ClassVar = {"clusters": 6, "smallest_share": 0}
 
-    normalisation: shapes.Normalisation = Field(
+    normalisation: Literal["day", "household"] = Field(
         "day",
         description="Divide each day by its own mean, or by its home's, which keeps high and low days apart.",
     )
@@ -92,9 +92,12 @@ class LoadShapes(Kind[ShapeSettings, WindowQuery, ShapesAnswer]):
         days = load_days(training.source, sites, training.window, slots=settings.slots)
         seeds, each = lots(sites, settings.seed), MOST_TO_TRAIN // min(training.population, MOST_HOMES)
         taken = home, _ = shapes.sample_days(days.usable, each, seeds)
+        levels = (
+            shapes.home_levels(days.values, days.usable) if settings.normalisation == "household" else None
+        )
         southern = np.array([calendar.is_southern(site.timezone, site.country) for site in sites], bool)
         return {
-            "days": shapes.normalise(days.values, days.usable, settings.normalisation)[taken],
+            "days": shapes.normalise(days.values, days.usable, levels)[taken],
             "home": seeds[home],
             "weekday": calendar.weekday(days.dates[taken]),
             "season": calendar.season(days.dates[taken], southern[home]),
@@ -148,12 +151,17 @@ class LoadShapes(Kind[ShapeSettings, WindowQuery, ShapesAnswer]):
         self, model: Model, source: Source, subjects: Sequence[Subject], query: WindowQuery
     ) -> list[ShapesAnswer | Refusal]:
         settings, identity = ShapeSettings(**model.settings), model.parameters["identity"]
-        days = load_days(
-            source, [subject.site for subject in subjects], query.window(ANSWER_DAYS), slots=settings.slots
-        )
-        found = shapes.shapes_of(
-            days.values, days.usable, np.array(identity["centres"]), settings.normalisation
-        )
+        sites, levels = [subject.site for subject in subjects], None
+        days = load_days(source, sites, query.window(ANSWER_DAYS), slots=settings.slots)
+        if settings.normalisation == "household":
+            # The home's latest year, so that a day has one shape in whichever window it is asked for.
+            year = load_days(source, sites, Window(default_days=self.training_days), slots=settings.slots)
+            levels = np.where(
+                year.usable.any(axis=1),
+                shapes.home_levels(year.values, year.usable),
+                shapes.home_levels(days.values, days.usable),
+            )
+        found = shapes.shapes_of(days.values, days.usable, np.array(identity["centres"]), levels)
         named = list(zip(identity["ids"], model.parameters["labels"], strict=True))
         shares = shapes.shape_shares(found, len(named))
         regularity, counted, inside = rounded(shapes.regularity(shares)), days.usable.sum(axis=1), days.inside
