@@ -70,6 +70,12 @@ def test_forecasts_asked_day_by_day_beat_the_medians(homes, fleet, model):
     assert 0.75 < np.mean(inside) < 0.85
 
 
+def test_an_answer_is_the_same_alone_and_in_a_batch(homes, fleet, model):
+    together = answers(homes, KIND, fleet.truth["homes"]["site"], date="2025-03-05")
+    for site, answer in together.items():
+        assert forecast(homes, site, date="2025-03-05").items() <= answer.items()
+
+
 def test_shapes_are_those_of_the_load_shapes_model(homes, model):
     had, expected = homes.call("GET", "/sites/home-00004/load-shapes"), forecast(homes, "home-00004")
     assert (expected["shapes_model_id"], expected["shapes"][0]["shape"]) == (had["model_id"], had["shape"])

@@ -68,7 +68,7 @@ class Evidence:
         around = np.concatenate([np.roll(beside, 1, axis=2), np.roll(beside, -1, axis=2), smooth(beside[:1])])
         loads = np.concatenate([self.candidates.reshape(-1, *shape), around])
         others = [*np.sqrt(np.abs(self._state(age)))[..., None], *self._setting(age)]
-        inputs = np.empty((len(loads) + len(others), *shape), np.float32)
+        inputs = np.empty((len(loads) + len(others), *shape), self.history.kwh.dtype)
         np.copysign(np.sqrt(np.abs(loads)), loads, out=inputs[: len(loads)])
         for row, values in enumerate(others, start=len(loads)):
             inputs[row] = values

@@ -62,7 +62,7 @@ class Forecaster:
     def forecast(self, history: History) -> Forecast:
         """For cases with at least one reading in every slot."""
         cases, _, slots = history.kwh.shape
-        kwh = np.empty((4, cases, slots), np.float32)
+        kwh = np.empty((4, cases, slots), history.kwh.dtype)
         for piece in pieces(history):
             part = history.only(piece)
             evidence = Evidence(part)

@@ -18,7 +18,7 @@ TINY = 1e-6
 class History(NamedTuple):
     """A case is one home before one day. Ages count back from 0, the day before."""
 
-    kwh: Floats  # [case, age, slot], float32; NaN where unknown
+    kwh: Floats  # [case, age, slot]; NaN where unknown
     day_off: Mask  # [case, 1 + age]: the day itself, then the days before it
     temperature: Floats  # [case, 1 + age, slot], °C; NaN where unknown
 

@@ -98,7 +98,8 @@ def forecast_homes(
         ends = slot_edges(timezone, first, LOOKBACK, slots)[1:]
         until = int(np.clip(instant(as_of, timezone) if as_of else ends[-1], ends[slots], ends[-1]))
         days = load_days(source, homes, Window(first, moment_of(until)), quantity, slots=slots)
-        kwh = on_dates(known_kwh(days), days.dates, dates)
+        # In single precision, the last digit of an answer would depend on the size of its batch.
+        kwh = on_dates(known_kwh(days), days.dates, dates).astype(float)
         # The loader completes a slot that has only begun, which here would be a look ahead.
         known_until = np.minimum([latest for _, latest in members], until)
         kwh[:, :-1][ends.reshape(-1, slots) > known_until[:, None, None]] = np.nan
