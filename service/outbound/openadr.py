@@ -1,8 +1,10 @@
 """The business-logic client of an OpenADR 3.1 server (a VTN)."""
 
 import re
+import threading
 import time
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import count
 from typing import Any, Literal
@@ -18,6 +20,7 @@ TIMEOUT = httpx.Timeout(20, connect=5)
 RENEW_EARLY = timedelta(seconds=30)
 OBJECT_ID = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 GRANT_ROUNDS = 4
+GRANTS_AT_ONCE = 8
 
 Holders = Literal["vens", "resources"]
 # What the business logic may write of each. The rest of an object is the server's.
@@ -51,7 +54,7 @@ class Server(httpx.Client):
             "client_secret": client_secret,
         }
         self._grant |= {"scope": scope} if scope else {}
-        self._token, self._expires = "", 0.0
+        self._token, self._expires, self._renewing = "", 0.0, threading.Lock()
 
     def program_id(self) -> str:
         """That of the program with the configured name, which is created if there is none."""
@@ -85,9 +88,11 @@ class Server(httpx.Client):
             wrong = self.holders(kind, target).keys() ^ (set(wanted) - unknown)
             if not wrong:
                 return unknown
-            for object_id in sorted(wrong):
-                if not self._set_target(kind, object_id, target, granted=object_id in wanted):
-                    unknown.add(object_id)
+            with ThreadPoolExecutor(GRANTS_AT_ONCE) as pool:
+                known = pool.map(
+                    lambda one: self._set_target(kind, one, target, granted=one in wanted), wrong
+                )
+                unknown |= {one for one, is_known in zip(wrong, known, strict=True) if not is_known}
         raise Unreachable(f"The OpenADR server does not keep the targets of its {kind}.")
 
     def events(self, target: str) -> list[Any]:
@@ -122,10 +127,10 @@ class Server(httpx.Client):
 
     def call(self, method: str, path: str, *, unless: int | None = None, **request: Any) -> Any:
         """The reply's JSON, or None for the status `unless`."""
-        for renew in (time.monotonic() > self._expires, True):
-            if renew:
-                self._renew()
-            response = self._send(method, path, headers={"Authorization": f"Bearer {self._token}"}, **request)
+        token = ""
+        for _ in range(2):
+            token = self._token_other_than(token)
+            response = self._send(method, path, headers={"Authorization": f"Bearer {token}"}, **request)
             if response.status_code != httpx.codes.UNAUTHORIZED:
                 break
         # The path's id is left out, since it names a site.
@@ -140,6 +145,12 @@ class Server(httpx.Client):
         body = {name: held[name] for name in fields if held.get(name) is not None}
         self.call("PUT", f"{kind}/{object_id}", json=body | {"objectType": object_type, "targets": targets})
         return True
+
+    def _token_other_than(self, refused: str) -> str:
+        with self._renewing:
+            if self._token == refused or time.monotonic() > self._expires:
+                self._renew()
+            return self._token
 
     def _renew(self) -> None:
         granted = _read(self._send("POST", self._token_url, data=self._grant), "the request for a token")

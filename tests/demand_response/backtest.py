@@ -1,4 +1,4 @@
-"""Targeting and measurement on real homes, day by day, through the API. No real event took place in them."""
+"""Targeting and measurement on real homes, each day from 17:00 to 20:00. They hold no real event."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -16,15 +16,15 @@ CUT = 0.15
 
 
 class Backtest:
-    def __init__(self, api, name, first_hour=17, every=1):
+    def __init__(self, api, name, every=1):
         load_real(api, name)
-        self.api, self.first_hour = api, first_hour
+        self.api, self._cohorts = api, {}
         local = pl.col("timestamp").dt.convert_time_zone(
             pl.read_csv(real_data(name) / "sites.csv")["timezone"][0]
         )
         self.readings = (
             pl.read_parquet(real_data(name) / "readings.parquet")
-            .filter(local.dt.hour().is_between(first_hour, first_hour + 2))
+            .filter(local.dt.hour().is_between(17, 19))
             .with_columns(pl.col("site").cast(pl.String), date=local.dt.date())
         )
         windows = self.readings.group_by("date", "site").agg(
@@ -40,17 +40,16 @@ class Backtest:
         ]
 
     def hours(self, day):
-        return {"start": f"{day}T{self.first_hour:02}:00"}
+        return {"start": f"{day}T17:00"}
 
     def top_tenth(self, day, **asked):
-        return targets(
-            self.api, **self.hours(day), count=round(len(self.kwh[day]) / 10), as_of=str(day), **asked
-        )
+        return targets(self.api, **self.hours(day), count=round(len(self.kwh[day]) / 10), **asked)
 
-    def targeting(self, confidences=(), **asked):
+    def targeting(self, confidences=(), days_late=0, **asked):
         """Days on which a chosen home's readings are missing cannot be scored."""
         rows, promises = [], defaultdict(list)
         for day in self.days:
+            asked["as_of"] = str(day - timedelta(days_late))
             found, actual = self.top_tenth(day, **asked), self.kwh[day]
             if not set(chosen := names(found["sites"])) <= actual.keys():
                 continue
@@ -63,7 +62,7 @@ class Backtest:
             rows.append((ours, simple, best, found["expected_kwh"], in_band, np.mean(inside)))
             goal = found["expected_kwh"] / 3
             for level in confidences:
-                wanted = asked | {"kw": goal, "shed_share": 1, "confidence": level, "as_of": str(day)}
+                wanted = asked | {"kw": goal, "shed_share": 1, "confidence": level}
                 promised = targets(self.api, **self.hours(day), **wanted)
                 if set(cohort := names(promised["sites"])) <= actual.keys():
                     promises[level].append(
@@ -82,7 +81,9 @@ class Backtest:
         }
 
     def targeted(self, day):
-        return names(self.top_tenth(day)["sites"])
+        if day not in self._cohorts:
+            self._cohorts[day] = names(self.top_tenth(day)["sites"])
+        return self._cohorts[day]
 
     def random_half(self, day):
         homes = list(self.kwh[day])

@@ -62,3 +62,10 @@ def set_address(api, topics, **content):
     with api.service.database.write() as connection:
         tenant_id = addresses.tenant_named(connection, api.tenant)
         addresses.add(connection, tenant_id, topics, "loopback", seal(runtime.shelf, tenant_id, content))
+
+
+def remove_addresses(api):
+    """So that no retry goes to a port that the test has given up."""
+    with api.service.database.write() as connection:
+        for address in addresses.find(connection, addresses.tenant_named(connection, api.tenant)):
+            addresses.remove(connection, address.tenant_id, address.id)

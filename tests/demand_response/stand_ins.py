@@ -22,6 +22,8 @@ CLIENT_ID, CLIENT_SECRET = "utility", "a secret & more"
 class StandIn(ThreadingHTTPServer):
     """`answer(method, path, query, headers, body)` gives the status and the JSON."""
 
+    request_queue_size = 32
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -168,7 +170,9 @@ class Vtn(StandIn):
             return 201, self.add(kind, sent)
         if not object_id:
             skip, limit = int(query.pop("skip", 0)), int(query.pop("limit", 50))
-            found = [one for one in held.values() if all(_has(one, *wanted) for wanted in query.items())]
+            found = [
+                one for one in list(held.values()) if all(_has(one, *wanted) for wanted in query.items())
+            ]
             return 200, found[skip : skip + limit]
         if object_id not in held:
             return 404, {}

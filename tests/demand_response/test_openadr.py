@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from service.store import addresses
-from tests.demand_response.fleets import EVENTS, flat, measure, post, record, set_address
+from tests.demand_response.fleets import EVENTS, flat, measure, post, record, remove_addresses, set_address
 from tests.demand_response.stand_ins import CLIENT_ID, CLIENT_SECRET, Receiver, Vtn
 from tests.servers import eventually
 
@@ -185,6 +185,7 @@ def test_a_silent_webhook_receiver_does_not_hold_up_a_dispatch(api, vtn):
         eventually(lambda: receiver.requests)
         assert run(api)["status"] == "succeeded"
         assert len(receiver.requests) <= 2
+        remove_addresses(api)
         receiver.awake.set()
 
 

@@ -65,6 +65,12 @@ def test_homes_that_move_together_promise_less(embedded):
     assert width(lambda number: 0) > 3 * width(lambda number: number)
 
 
+def test_late_readings_widen_the_band_of_a_load_that_follows_the_weather(api):
+    post(api, {"home": flat() * (3 + np.sin(np.arange(45) / 3))[:, None]})
+    fresh, late = (targets(api, count=1, as_of=day(number)) for number in (44, 40))
+    assert late["p90_kwh"] - late["p10_kwh"] > 1.3 * (fresh["p90_kwh"] - fresh["p10_kwh"])
+
+
 def test_opt_outs_caps_and_other_events_are_respected(api):
     post(api, ladder(5))
     api.call("PATCH", "/sites/home-5", json={"opted_out": True})

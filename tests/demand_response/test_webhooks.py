@@ -8,7 +8,7 @@ from service.errors import InvalidInput
 from service.outbound.addresses import host_of
 from service.simulator.appliances import simulate_monitored_homes
 from service.store import addresses
-from tests.demand_response.fleets import noisy, post, set_address
+from tests.demand_response.fleets import noisy, post, remove_addresses, set_address
 from tests.demand_response.stand_ins import Receiver
 from tests.servers import eventually
 
@@ -116,6 +116,7 @@ def test_a_waiting_message_is_erased_with_its_site(api):
         assert waiting(api) == 1
         api.call("DELETE", "/sites/home-0")
         assert waiting(api) == 0
+        remove_addresses(api)
 
 
 def test_an_episode_is_told_once_while_it_grows(api, receiver):

@@ -7,7 +7,8 @@ import numpy as np
 from service.analysis.arrays import Floats, Ints, Mask
 
 HISTORY_DAYS = 28
-FEWEST_DAYS = 7
+FEWEST_DAYS = 7  # and one more for each further day of lead
+LONGEST_LEAD = 7
 # A site's expectation blends means that forget at these speeds, by how well each has lately done there.
 HALF_LIVES = np.array([0.3, 3, 10])
 TRUST_BEFOREHAND = np.array([0.2, 0.5, 1])
@@ -44,17 +45,17 @@ class Outlook(NamedTuple):
         return np.sqrt(np.square(self.errors.cumsum(axis=0)).sum(axis=1) + (self.own**2).cumsum())
 
 
-def from_history(kwh: Floats, day_off: Mask) -> Outlook:
+def from_history(kwh: Floats, day_off: Mask, lead: int = 1) -> Outlook:
     """From kwh[site, day] in the window on the days before, oldest first and NaN where unknown.
 
-    day_off[site, day + 1] ends with the day that is asked about. Each site needs FEWEST_DAYS known days.
-    Every earlier day is expected in the same way from those before it, which gives the errors.
+    day_off[site, day + 1] ends with the day that is asked about. It comes `lead` days after the readings.
+    Every earlier day is expected in the same way and as far ahead, which gives the errors.
     """
     known = np.isfinite(kwh)
-    means = np.stack([_running_mean(kwh, half_life, day_off) for half_life in HALF_LIVES])
-    scored = known & (known.cumsum(axis=1) > WARM_UP_DAYS)
+    means = np.stack([_running_mean(kwh, half_life, lead, day_off) for half_life in HALF_LIVES])
+    scored = known & (np.pad(known.cumsum(axis=1), ((0, 0), (lead, 0)))[:, :-lead] >= WARM_UP_DAYS)
     missed = np.where(scored, np.square(means[..., :-1] - kwh), np.nan)
-    losses = np.nan_to_num(np.stack([_running_mean(each, SKILL_HALF_LIFE) for each in missed])) + TINY
+    losses = np.nan_to_num(np.stack([_running_mean(each, SKILL_HALF_LIFE, lead) for each in missed])) + TINY
     weights = TRUST_BEFOREHAND[:, None, None] * (losses.min(axis=0) / losses) ** SHARPNESS
     expected = (weights * means).sum(axis=0) / weights.sum(axis=0)
 
@@ -62,8 +63,10 @@ def from_history(kwh: Floats, day_off: Mask) -> Outlook:
     error = np.where(scored, kwh - expected[:, :-1], 0)
     crowd = scored.sum(axis=0)
     shared = error.sum(axis=0) / (size.sum(axis=0) + TINY) * crowd / (crowd + CROWD)
-    lasting = LASTING_ERROR * np.r_[0, shared].clip(-LARGEST_SHARED_ERROR, LARGEST_SHARED_ERROR)
-    expected += np.abs(expected) * lasting
+    lasting = np.r_[np.zeros(lead), shared][: expected.shape[1]].clip(
+        -LARGEST_SHARED_ERROR, LARGEST_SHARED_ERROR
+    )
+    expected += np.abs(expected) * lasting * LASTING_ERROR**lead
 
     today = expected[:, -1]
     growth = np.abs(today) @ scored / (size.sum(axis=0) + TINY)
@@ -84,10 +87,10 @@ def with_forecasts(history: Outlook, mean: Floats, own: Floats, shared: float) -
     return Outlook(*map(np.concatenate, zip(history, (expected, errors, np.sqrt(variance)), strict=True)))
 
 
-def _running_mean(values: Floats, half_life: float, day_off: Mask | None = None) -> Floats:
-    """[site, day + 1]: for each day, the fading mean of the known values[site, day] before it."""
+def _running_mean(values: Floats, half_life: float, lead: int, day_off: Mask | None = None) -> Floats:
+    """[site, day + 1]: for each day, the fading mean of the known values[site, day], `lead` days before."""
     days, known = values.shape[1], np.isfinite(values)
-    age = np.arange(days + 1) - np.arange(days)[:, None] - 1
+    age = np.arange(days + 1) - np.arange(days)[:, None] - lead
     fading = np.where(age >= 0, 0.5 ** (age.clip(0) / half_life), 0)
 
     def summed(terms: Floats) -> Floats:

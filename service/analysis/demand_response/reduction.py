@@ -43,12 +43,15 @@ class Comparison(NamedTuple):
             trial_baseline=self.trial_baseline + part * (held.trial_actual - held.trial_baseline),
         )
 
-    def margin(self) -> Floats:
+    def margin(self, intervals: int) -> Floats:
         """[site]: half the width of the reduction's interval. NaN with too few trials."""
         errors = self.trial_baseline - self.trial_actual
         tried = np.isfinite(errors)
         count = np.where(tried.sum(axis=1) >= FEWEST_TRIALS, tried.sum(axis=1), np.nan)
-        return stdtrit(count, (1 + CONFIDENCE) / 2) * np.sqrt(np.nansum(errors**2, axis=1) / count)
+        # The variance grows with the load, and events are called on days of high load.
+        usual = np.abs(self.trial_baseline).sum(axis=1, where=tried) / count
+        growth = (self._size(intervals) / (usual + TINY)).clip(1, 2)
+        return stdtrit(count, (1 + CONFIDENCE) / 2) * np.sqrt(growth * np.nansum(errors**2, axis=1) / count)
 
     def floored(self, floor: Floats) -> Self:
         """With no baseline under its floor[site], at the cost of the others in proportion.

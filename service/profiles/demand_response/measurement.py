@@ -182,7 +182,7 @@ def _plain(values: Any) -> list[Any]:
 
 def _delivered(kwh: Comparison, grid: Grid) -> list[dict[str, Any]]:
     baseline, actual = (part[:, : grid.intervals].sum(axis=1) for part in (kwh.baseline, kwh.actual))
-    reduction, margin = baseline - actual, kwh.margin()
+    reduction, margin = baseline - actual, kwh.margin(grid.intervals)
     columns = {
         "baseline_kwh": baseline,
         "actual_kwh": actual,

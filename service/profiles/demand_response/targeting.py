@@ -11,7 +11,7 @@ from service.analysis.arrays import HOUR, Ints
 from service.analysis.clock import moment_of
 from service.analysis.demand_response import outlook
 from service.analysis.demand_response.cohort import ASSUMED_SHARE, Promise, hold_back
-from service.analysis.demand_response.outlook import FEWEST_DAYS, HISTORY_DAYS, Outlook
+from service.analysis.demand_response.outlook import FEWEST_DAYS, HISTORY_DAYS, LONGEST_LEAD, Outlook
 from service.errors import InsufficientData, NoModel
 from service.profiles.demand_response import forecasts
 from service.profiles.demand_response.events import MOST_SITES, bookings_around, unavailable
@@ -25,6 +25,8 @@ from service.profiles.source import Source
 from service.store.channels import Feed
 from service.store.sites import Selection, Site
 
+# A site this many times the median is unlike the homes that the model learned from, and can sway a cohort.
+OUTSIZE = 10
 STALE_DAYS = 7  # a site with no reading of the window for longer than the others is not counted on
 
 
@@ -48,7 +50,8 @@ def target(traits: Traits, asked: TargetRequest) -> Targets:
     known = _expect(traits, asked, allowed, start, until, zone)
     if not known.sites and (allowed or not fleet):
         raise InsufficientData(
-            f"No site has actual readings of the window on {FEWEST_DAYS} of the last {HISTORY_DAYS} days."
+            f"No site has actual readings of the window on {FEWEST_DAYS + min(known.age, LONGEST_LEAD) - 1} "
+            f"of the {HISTORY_DAYS} days before it."
             if fleet
             else "No site with meter readings matches."
         )
@@ -81,8 +84,8 @@ def target(traits: Traits, asked: TargetRequest) -> Targets:
         warnings.append(
             Caution(code="below-confidence", detail=f"No cohort is more than {probability:.0%} sure.")
         )
-    if known.age > 2:
-        detail = f"Readings end {known.age} days before the event, and the bands are those of one day ahead."
+    if known.age > LONGEST_LEAD:
+        detail = f"Readings end {known.age} days before the event, so the bands are too narrow."
         warnings.append(Caution(code="stale-data", detail=detail))
     return Targets(
         start=moment_of(start, zone),
@@ -140,7 +143,10 @@ def _expect(
         with suppress(NoModel):
             model = forecasts.model_before(source, traits.shelf, until, zone)
             kwh = forecasts.stored_between(model, source, sites, edges, until)
-    has_forecast = np.isfinite(kwh[MEAN]).all(axis=1)
+    expected = kwh[MEAN].sum(axis=1)
+    has_forecast = np.isfinite(expected)
+    if has_forecast.any():
+        has_forecast &= expected <= OUTSIZE * np.median(expected[has_forecast])
     known = _from_history(
         source, [sites[row] for row in np.flatnonzero(~has_forecast).tolist()], start, asked.length, until
     )
@@ -167,9 +173,10 @@ def _from_history(source: Source, sites: Sequence[Site], start: int, length: int
         day_off[rows], heard[rows] = hours.day_off[:, ::-1], hours.in_event[:, :0:-1]
     days = np.isfinite(kwh).sum(axis=1)
     age = np.argmax((heard | np.isfinite(kwh))[:, ::-1], axis=1) + 1
-    usual_age = int(np.median(age[days > 0])) if days.any() else 0
-    rows = np.flatnonzero((days >= FEWEST_DAYS) & (age <= usual_age + STALE_DAYS)).tolist()
-    expected = outlook.from_history(kwh[rows], day_off[rows])
+    usual_age = int(np.median(age[days > 0])) if days.any() else 1
+    lead = min(usual_age, LONGEST_LEAD)
+    rows = np.flatnonzero((days >= FEWEST_DAYS + lead - 1) & (age <= usual_age + STALE_DAYS)).tolist()
+    expected = outlook.from_history(kwh[rows], day_off[rows], lead)
     return Expectations([sites[row] for row in rows], expected, days[rows], usual_age, None)
 
 
