@@ -35,7 +35,10 @@ function signInPage() {
   );
 }
 
-const unknownPage = () => [heading("No such page"), empty("Check the address.", link("/fleet", "Open the fleet"))];
+const unknownPage = () => [
+  heading("No such page"),
+  empty("Check the address.", link("/fleet", "Open the fleet")),
+];
 
 async function show() {
   abandonReads();

@@ -4,7 +4,7 @@ import { go, link, path, siteLink } from "../parts/address.js";
 import { get } from "../parts/api.js";
 import { chart, heat, named } from "../parts/charts.js";
 import { badge, card, details, el, empty, heading, paged, swatch, table } from "../parts/dom.js";
-import { addDays, counted, datesFrom, percent, words } from "../parts/format.js";
+import { addDays, counted, percent, words } from "../parts/format.js";
 import { choice, field, filters, windowFields } from "../parts/forms.js";
 
 const SITES_SHOWN = 25;
@@ -53,36 +53,51 @@ export function coverageMap(sites) {
   const metered = sites.filter((site) => site.start);
   if (!metered.length) return empty("No meter readings in this period.", link("/upload", "Upload readings"));
   const states = Object.keys(DAY_STATES);
-  const byDate = metered.map(({ start, days }) => new Map(days.map((state, day) => [addDays(start, day), state])));
-  // With the day on either side of each site's own, a stretch that no site covers is one blank column.
-  const spans = metered.flatMap(({ start, days }) => datesFrom(addDays(start, -1), days.length + 2));
-  const dates = [...new Set(spans)].sort();
+  const byDate = metered.map(
+    ({ start, days }) => new Map(days.map((state, day) => [addDays(start, day), state])),
+  );
+  // Days that no site covers get no column, or one long-dead meter would squeeze all the others.
+  const dates = [...new Set(byDate.flatMap((own) => [...own.keys()]))].sort();
   const text = byDate.map((own) => dates.map((date) => own.get(date) ?? null));
   const z = text.map((row) => row.map((state) => state && states.indexOf(state)));
-  const trace = heat(dates, metered.map(({ site }) => site), z, "", {
-    text,
-    zmin: 0,
-    zmax: states.length - 1,
-    colorscale: states.map((state, at) => [at / (states.length - 1), DAY_STATES[state]]),
-    showscale: false,
-    xgap: dates.length < 200 ? 1 : 0,
-    ygap: 2,
-    hovertemplate: "%{y}, %{x}: %{text}<extra></extra>",
-  });
+  const trace = heat(
+    dates,
+    metered.map(({ site }) => site),
+    z,
+    "",
+    {
+      text,
+      zmin: 0,
+      zmax: states.length - 1,
+      colorscale: states.map((state, at) => [at / (states.length - 1), DAY_STATES[state]]),
+      showscale: false,
+      xgap: dates.length < 200 ? 1 : 0,
+      ygap: 2,
+      hovertemplate: "%{y}, %{x}: %{text}<extra></extra>",
+    },
+  );
   const pick = ({ pointIndex }) => go(path`/sites/${metered[pointIndex[0]].site}`);
-  const [x, y] = [["Local day", { type: "date", showgrid: false }], named("", { autorange: "reversed", dtick: 1 })];
+  const x = named("Local day", { nticks: 8 });
+  const y = named("", { autorange: "reversed", dtick: 1 });
   return [
-    el("div.row", states.map((state) => swatch(DAY_STATES[state], state))),
-    chart([trace], x, y, { height: 64 + 16 * metered.length, pick }),
+    el(
+      "div.row",
+      states.map((state) => swatch(DAY_STATES[state], state)),
+    ),
+    chart([trace], x, y, { height: Math.max(136, 64 + 16 * metered.length), pick }),
   ];
 }
 
-export const problemBadges = ({ problems }) => problems.map((code) => badge(words(code).toLowerCase(), "warn"));
+export const problemBadges = ({ problems }) =>
+  problems.map((code) => badge(words(code).toLowerCase(), "warn"));
 
 function sitesTable(sites, described) {
   const kinds = (site, ready) => Object.entries(site.kinds).filter(([, one]) => one.ready === ready);
   const whyNot = (lacking) =>
-    details(counted(lacking.length, "kind"), lacking.map(([kind, { reason }]) => el("p", el("strong", kind), ": ", reason)));
+    details(
+      counted(lacking.length, "kind"),
+      lacking.map(([kind, { reason }]) => el("p", el("strong", kind), ": ", reason)),
+    );
   return table(sites, {
     Site: ({ site }) => siteLink(site),
     Kind: ({ site }) => described.get(site)?.kind,

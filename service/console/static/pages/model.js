@@ -4,8 +4,19 @@ import { link, path, withQuery } from "../parts/address.js";
 import { getModel, send, versions } from "../parts/api.js";
 import { dayChart, dayLine, fromZero, line } from "../parts/charts.js";
 import { cluster, clusterName, colourOf } from "../parts/colours.js";
-import { badge, card, cautions, columns, details, el, heading, listing, loading, table } from "../parts/dom.js";
-import { OWN_ZONE, localTime, percent, shown } from "../parts/format.js";
+import {
+  badge,
+  card,
+  cautions,
+  columns,
+  details,
+  el,
+  heading,
+  listing,
+  loading,
+  table,
+} from "../parts/dom.js";
+import { OWN_ZONE, exact, localTime, percent } from "../parts/format.js";
 import { action } from "../parts/forms.js";
 import { applianceGroupsReport, statusReport, usageReport } from "../reports/appliances.js";
 import { comfortReport, forecastReport, groupsReport, shapesReport } from "../reports/households.js";
@@ -33,13 +44,17 @@ export async function modelPage({ against }, id) {
   return [
     heading(`${kind}, version ${model.version}`, note, link(withQuery("/models", { kind }), "Train again")),
     cautions(report.warnings),
-    against && card("Compared with another version", null, async () => comparison(model, await getModel(against))),
-    REPORTS[kind]?.(report),
+    against &&
+      card("Compared with another version", null, async () => comparison(model, await getModel(against))),
+    REPORTS[kind]?.(report, model.settings),
     columns(
       card("Versions", null, versionsTable(model)),
       report.changes && card("What moved", "Since the version that it was trained from.", changes(report)),
     ),
-    card("Settings", null, [listing(model.settings), details("The whole report as JSON", el("pre", JSON.stringify(report)))]),
+    card("Settings", null, [
+      listing(model.settings),
+      details("The whole report as JSON", el("pre", JSON.stringify(report))),
+    ]),
   ];
 }
 
@@ -48,16 +63,27 @@ function versionsTable(model) {
     const all = await versions(model.kind, model);
     const active = all.find((one) => one.active);
     const activate = ({ id, version }) =>
-      action(version < active?.version ? "Roll back" : "Activate", () => send("POST", path`/models/${id}/activate`).then(place.reload), {
-        question: `Version ${version} will answer every call for ${scopeOf(model)} from now on.`,
-      });
-    return table(all.filter((one, at) => at < VERSIONS_SHOWN || one.active || one.id === model.id), {
-      Version: (one) => (one.id === model.id ? el("strong", `${one.version}, this one`) : link(path`/model/${one.id}`, `Version ${one.version}`)),
-      Trained: (one) => localTime(one.created_at),
-      Score: (one) => percent(one.score),
-      Compare: (one) => (one.id === model.id ? null : link(withQuery(path`/model/${model.id}`, { against: one.id }), "Compare")),
-      State: (one) => (one.active ? badge("active", "good") : activate(one)),
-    });
+      action(
+        version < active?.version ? "Roll back" : "Activate",
+        () => send("POST", path`/models/${id}/activate`).then(place.reload),
+        { question: `Version ${version} will answer every call for ${scopeOf(model)} from now on.` },
+      );
+    return table(
+      all.filter((one, at) => at < VERSIONS_SHOWN || one.active || one.id === model.id),
+      {
+        Version: (one) =>
+          one.id === model.id
+            ? el("strong", `${one.version}, this one`)
+            : link(path`/model/${one.id}`, `Version ${one.version}`),
+        Trained: (one) => localTime(one.created_at),
+        Score: (one) => percent(one.score),
+        Compare: (one) =>
+          one.id === model.id
+            ? null
+            : link(withQuery(path`/model/${model.id}`, { against: one.id }), "Compare"),
+        State: (one) => (one.active ? badge("active", "good") : activate(one)),
+      },
+    );
   });
   return place;
 }
@@ -89,7 +115,9 @@ function comparison(model, other) {
     [`Version ${other.version}`]: (row) => value(row, other, theirs),
     [`Version ${model.version}`]: (row) => value(row, model, ours),
   });
-  const differing = Object.keys(model.settings).filter((name) => shown(model.settings[name]) !== shown(other.settings[name]));
+  const differing = Object.keys(model.settings).filter(
+    (name) => exact(model.settings[name]) !== exact(other.settings[name]),
+  );
   const ids = [...new Set([...ours.keys(), ...theirs.keys()])];
   const size = (id, _, clusters) => (clusters.has(id) ? (percent(clusters.get(id).share) ?? "there") : null);
   const name = (id) => cluster(id, (ours.get(id) ?? theirs.get(id)).label ?? "use");
@@ -103,10 +131,13 @@ function comparison(model, other) {
   const lines = [...centres(other, theirs, "dot"), ...centres(model, ours, "solid")];
   const unit = model.report.hours ? "Load in the hour (the meter's unit)" : "Load as a multiple of the mean";
   return [
-    lines.length > 0 && [el("p.note", `Dotted lines are version ${other.version}.`), dayChart(lines, fromZero(unit), { showlegend: false })],
+    lines.length > 0 && [
+      el("p.note", `Dotted lines are version ${other.version}.`),
+      dayChart(lines, fromZero(unit), { showlegend: false }),
+    ],
     ids.length > 0 && table(ids, { Cluster: name, ...sides(size) }),
     differing.length
-      ? table(differing, { Setting: String, ...sides((setting, { settings }) => settings[setting]) })
+      ? table(differing, { Setting: String, ...sides((setting, { settings }) => exact(settings[setting])) })
       : el("p.note", "Both versions have the same settings."),
   ];
 }

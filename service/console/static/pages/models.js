@@ -10,42 +10,72 @@ import { jobLine } from "../parts/jobs.js";
 const JOBS_SHOWN = 6;
 const MODELS_SHOWN = 20;
 
-export const scopeOf = (model) => model.site ?? model.appliance_type ?? (model.tag ? `tag ${model.tag}` : "whole fleet");
+export const scopeOf = (model) =>
+  model.site ?? model.appliance_type ?? (model.tag ? `tag ${model.tag}` : "the whole fleet");
 
-export function modelsPage({ kind }) {
+const chooser = (name, title, options, value) =>
+  el(
+    "div.row",
+    choice(name, title, options, { value, change: ({ target }) => refine({ [name]: target.value }) }),
+  );
+
+export function modelsPage({ kind, status }) {
   const models = paged(
     (cursor) => get("/models", { kind, cursor, limit: MODELS_SHOWN }),
     ({ items }) => (items.length ? modelsTable(items) : empty("There is no model yet. Train one above.")),
   );
   const jobs = paged(
-    (cursor) => get("/jobs", { cursor, limit: JOBS_SHOWN }),
-    ({ items }) => (items.length ? el("div", items.map((job) => jobLine(job, models.reload))) : empty("No job has run yet.")),
+    (cursor) => get("/jobs", { status, cursor, limit: JOBS_SHOWN }),
+    ({ items }) =>
+      items.length
+        ? el(
+            "div",
+            items.map((job) => jobLine(job, models.reload)),
+          )
+        : empty(status ? `No job is ${status}.` : "No job has run yet. Train a model above."),
   );
   const training = loading(async () => {
     const { items } = await get("/kinds");
     const options = [["", "All kinds"], ...items.map((one) => one.kind)];
     const chosen = items.find((one) => one.kind === kind);
     return [
-      el("div.row", choice("kind", "Model kind", options, { value: kind, change: ({ target }) => refine({ kind: target.value }) })),
-      chosen ? trainingForm(chosen, jobs.reload) : el("p.note", "Choose a kind to train it and to see its versions."),
+      chooser("kind", "Model kind", options, kind),
+      chosen
+        ? trainingForm(chosen, jobs.reload)
+        : el("p.note", "Choose a kind to train it and to see its versions."),
     ];
   });
   return [
     heading("Models and jobs", `Times are on your own clock (${OWN_ZONE}).`),
     card("Train", null, training),
-    card("Jobs", null, jobs),
+    card("Jobs", null, [
+      chooser("status", "Status", [["", "Any"], "queued", "running", "failed"], status),
+      jobs,
+    ]),
     card("Models", null, models),
   ];
 }
 
 function trainingForm({ kind, scope, description, settings }, started) {
-  const own = el("div.fields", Object.entries(settings.properties).map(([name, schema]) => schemaField(name, schema)));
+  const own = el(
+    "div.fields",
+    Object.entries(settings.properties).map(([name, schema]) => schemaField(name, schema)),
+  );
   const fields = [
     scope === "site" && field("site", "Site", { placeholder: "All that qualify" }),
     scope === "appliance_type" && field("appliance_type", "Appliance type", { placeholder: "Every type" }),
     field("tag", "Tag", { placeholder: "The whole fleet" }),
     windowFields({}),
-    choice("activate", "Activate", [["", "Unless its settings differ"], [true, "yes"], [false, "no"]], { parse: JSON.parse }),
+    choice(
+      "activate",
+      "Activate",
+      [
+        ["", "Unless its settings differ"],
+        [true, "yes"],
+        [false, "no"],
+      ],
+      { parse: JSON.parse },
+    ),
     details("Settings", own),
   ];
   const train = async (_, node) => {

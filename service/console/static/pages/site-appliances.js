@@ -11,7 +11,10 @@ import { coUse, statusMaps } from "../reports/appliances.js";
 
 const CYCLES_SHOWN = 1000;
 
-export function appliancesView({ route, timezone, appliances }, { appliance = appliances[0].appliance, start, end }) {
+export function appliancesView(
+  { route, timezone, appliances },
+  { appliance = appliances[0].appliance, start, end },
+) {
   const own = route + path`/appliances/${appliance}`;
   const names = appliances.map((one) => one.appliance);
   return [
@@ -62,8 +65,25 @@ function cycleChart(cycles, zone) {
     };
   };
   const traces = [...Map.groupBy(cycles, (cycle) => cycle.plausible)].map(trace);
-  const y = [`Hour of the local day (${zone})`, { range: [0, 24], dtick: 6 }];
-  return chart(traces, ["Local day", { type: "date" }], y, { barmode: "overlay", height: 340, showlegend: true });
+  // A run past midnight goes on upwards, into the next day.
+  const top = Math.min(
+    48,
+    Math.max(24, ...traces.flatMap(({ base, y }) => base.map((hour, at) => hour + y[at]))),
+  );
+  const tickvals = Array.from({ length: 9 }, (_, step) => 6 * step);
+  const y = [
+    "Hour of the local day",
+    {
+      range: [0, top],
+      tickvals,
+      ticktext: tickvals.map((hour) => (hour > 24 ? `${hour - 24}, next day` : hour)),
+    },
+  ];
+  return chart(traces, ["Local day", { type: "date" }], y, {
+    barmode: "overlay",
+    height: 340,
+    showlegend: true,
+  });
 }
 
 export function plugsView({ site, route, timezone }, { start, end }) {
@@ -79,7 +99,7 @@ export function plugsView({ site, route, timezone }, { start, end }) {
       const answer = await get(`${route}/appliance-groups`);
       return [coUse(answer), trust(answer)];
     }),
-    card("Status map", null, async () => statusMaps((await activeModel("status-monitor", { site })).report)),
+    card("Status map", null, async () => statusMaps(await activeModel("status-monitor", { site }))),
   ];
 }
 

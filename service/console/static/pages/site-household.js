@@ -14,7 +14,15 @@ const SHAPES_SHOWN = 6;
 
 /** The window that was asked for, or else the site's last year of readings. */
 export function lastYear({ channels, timezone }, query) {
-  const end = query.end ?? dayAfter(channels.map((one) => one.end).sort().at(-1), timezone);
+  const end =
+    query.end ??
+    dayAfter(
+      channels
+        .map((one) => one.end)
+        .sort()
+        .at(-1),
+      timezone,
+    );
   const first = localTime(channels.map((one) => one.start).sort()[0], timezone).slice(0, 10);
   return { start: query.start ?? [addDays(end, -365), first].sort()[1], end };
 }
@@ -22,7 +30,6 @@ export function lastYear({ channels, timezone }, query) {
 export function householdView(site, query) {
   const { route, timezone } = site;
   const period = lastYear(site, query);
-  const forecast = get(`${route}/forecast`);
   return [
     columns(
       card("Household group", null, async () => {
@@ -32,14 +39,14 @@ export function householdView(site, query) {
       }),
       card("Comfort group", null, async () => {
         const answer = await get(`${route}/comfort-group`);
-        return [figures({ Group: link("/households/map", cluster(answer.group, answer.label)) }), trust(answer)];
+        return [
+          figures({ Group: link("/households/map", cluster(answer.group, answer.label)) }),
+          trust(answer),
+        ];
       }),
-      card("Tomorrow's load", "The day after the last reading.", async () => forecastChart(await forecast, timezone)),
-      card("Tomorrow's likeliest shapes", null, async () => {
-        const shapes = (await forecast).shapes.slice(0, SHAPES_SHOWN);
-        const [names, colours] = [shapes.map((one) => clusterName(one.shape, one.label)), shapes.map((one) => colourOf(one.shape))];
-        return bars(names, shapes.map((one) => one.probability), shareAxis("Probability"), colours);
-      }),
+    ),
+    card("Tomorrow", "The day after the last reading.", async () =>
+      forecastCharts(await get(`${route}/forecast`), timezone),
     ),
     filters(windowFields(period)),
     card("The shape of each day", null, async () => shapeCalendar(await get(`${route}/load-shapes`, period))),
@@ -50,21 +57,34 @@ export function householdView(site, query) {
   ];
 }
 
-function forecastChart(forecast, zone) {
+function forecastCharts(forecast, zone) {
   const x = localStarts(forecast, forecast.median.length, zone);
   const traces = [
     band(x, forecast.p10, forecast.p90, "10–90% band"),
     line(x, forecast.median, "Median", BLUE),
     line(x, forecast.mean, "Mean", ORANGE, { dash: "dot" }),
   ];
-  return [chart(traces, timeAxis(zone), fromZero(`kWh per ${interval(forecast.resolution)}`)), trust(forecast)];
+  const shapes = forecast.shapes.slice(0, SHAPES_SHOWN);
+  const names = shapes.map((one) => clusterName(one.shape, one.label));
+  const colours = shapes.map((one) => colourOf(one.shape));
+  const odds = bars(
+    names,
+    shapes.map((one) => one.probability),
+    shareAxis("Probability"),
+    colours,
+  );
+  const load = chart(traces, timeAxis(zone), fromZero(`kWh per ${interval(forecast.resolution)}`));
+  return [columns(load, el("div", el("h3", "Its likeliest shapes"), odds)), trust(forecast)];
 }
 
 function shapeCalendar(answer) {
   const square = ({ date, shape, label, reason }) =>
     shape === null ? { date, title: reason } : { date, title: label, colour: colourOf(shape), mark: shape };
   return [
-    el("div.legend", answer.shares.map(({ shape, label, share }) => cluster(shape, `${label} (${percent(share)})`))),
+    el(
+      "div.legend",
+      answer.shares.map(({ shape, label, share }) => cluster(shape, `${label} (${percent(share)})`)),
+    ),
     calendar(answer.days.map(square)),
     trust(answer),
   ];

@@ -10,7 +10,7 @@ import { filters, windowFields } from "../parts/forms.js";
 import { lastYear } from "./site-household.js";
 
 const MARKS = { zero: "0", medium: "M", high: "H" };
-const COUNT_DAYS = 21;
+const COUNT_DAYS = 14;
 
 export function occupancyView(site, query) {
   const period = lastYear(site, query);
@@ -23,13 +23,18 @@ export function occupancyView(site, query) {
     card("Occupancy level of each day", "From consumption alone.", async () =>
       levelCalendar(await get(`${site.route}/occupancy-level`, period)),
     ),
-    card("Occupants", counter && "The model may have learned from these counts. Its report has the errors on held-out days.", async () => {
-      const [estimate, count] = await Promise.all([
-        get(`${site.route}/occupancy-count`, counting),
-        counter && get(`${site.route}/readings`, { ...counting, channel: counter.channel, resolution: "PT1H" }),
-      ]);
-      return countChart(estimate, count, site.timezone);
-    }),
+    card(
+      "Occupants",
+      counter && "The model may have learned from these counts. Its report has the errors on held-out days.",
+      async () => {
+        const [estimate, count] = await Promise.all([
+          get(`${site.route}/occupancy-count`, counting),
+          counter &&
+            get(`${site.route}/readings`, { ...counting, channel: counter.channel, resolution: "PT1H" }),
+        ]);
+        return countChart(estimate, count, site.timezone);
+      },
+    ),
   ];
 }
 
@@ -45,9 +50,16 @@ function levelCalendar(answer) {
 function countChart(estimate, count, zone) {
   const x = localStarts(estimate, estimate.values.length, zone);
   const traces = [band(x, estimate.p10, estimate.p90, "10–90% band"), line(x, estimate.values, "Estimated")];
-  if (count) traces.push(line(localStarts(count, count.values.length, zone), count.values, "Counted", ORANGE, { width: 1.2 }));
+  if (count)
+    traces.push(
+      line(localStarts(count, count.values.length, zone), count.values, "Counted", ORANGE, { width: 1.2 }),
+    );
   return [
-    figures({ "Person-hours": estimate.person_hours, "kWh per person-hour": estimate.kwh_per_person_hour, Estimator: estimate.estimator }),
+    figures({
+      "Person-hours": estimate.person_hours,
+      "kWh per person-hour": estimate.kwh_per_person_hour,
+      Estimator: estimate.estimator,
+    }),
     chart(traces, timeAxis(zone), fromZero("Persons, mean of the hour"), { height: 320 }),
     trust(estimate),
   ];

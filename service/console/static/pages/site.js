@@ -2,10 +2,20 @@
 
 import { link, path, refine, tabs } from "../parts/address.js";
 import { download, get, getAll } from "../parts/api.js";
-import { chart, fromZero, heat, line, timeAxis } from "../parts/charts.js";
+import { chart, fromZero, heat, steps, timeAxis } from "../parts/charts.js";
 import { BLUE } from "../parts/colours.js";
 import { badge, card, columns, el, empty, heading, listing, loading, table } from "../parts/dom.js";
-import { addDays, datesFrom, dayAfter, daysBetween, interval, localStarts, localTime, minutesOf, percent } from "../parts/format.js";
+import {
+  addDays,
+  datesFrom,
+  dayAfter,
+  daysBetween,
+  interval,
+  localStarts,
+  localTime,
+  minutesOf,
+  percent,
+} from "../parts/format.js";
 import { action, choice, filters, windowFields } from "../parts/forms.js";
 import { coverageMap, problemBadges } from "./fleet.js";
 import { appliancesView, plugsView } from "./site-appliances.js";
@@ -33,11 +43,11 @@ export async function sitePage(query, name, view) {
     ["occupancy", "Occupancy", occupancyView, metered.length && site.kind !== "household"],
     ["appliances", "Appliances", appliancesView, appliances.length],
     ["plugs", "Co-use and episodes", plugsView, appliances.length > 1],
-    ["quality", "Quality and details", (...given) => qualityView(...given, described), true],
+    ["quality", "Quality and details", () => qualityView(route, described), true],
   ].filter((one) => one[3]);
   const [current, , show] = offered.find(([own]) => own === view) ?? offered[0];
   return [
-    heading(site.site, [site.kind, site.timezone].filter(Boolean).join(" · "), site.tags.map((tag) => badge(tag))),
+    heading(site.site, [site.kind, site.timezone, ...site.tags].filter(Boolean).join(" · ")),
     tabs(route, offered, current),
     loading(() => show(site, query)),
   ];
@@ -49,10 +59,20 @@ function readingsView({ site, route, timezone, channels }, query) {
   const channel = query.channel ?? (imports.length ? "" : channels[0].channel);
   const own = channels.filter((one) => one.channel === channel);
   const summed = own.length ? own : imports.length ? imports : channels;
-  const last = dayAfter(summed.map((one) => one.end).sort().at(-1), timezone);
+  const last = dayAfter(
+    summed
+      .map((one) => one.end)
+      .sort()
+      .at(-1),
+    timezone,
+  );
   const first = localTime(summed.map((one) => one.start).sort()[0], timezone).slice(0, 10);
   const end = query.end ?? last;
-  const since = (days) => [first, addDays(end, -days)].filter((date) => date < end).sort().at(-1);
+  const since = (days) =>
+    [first, addDays(end, -days)]
+      .filter((date) => date < end)
+      .sort()
+      .at(-1);
   const start = query.start ?? since(DAYS_SHOWN);
 
   const step = Math.max(...summed.map((one) => minutesOf(one.resolution ?? "PT30M")));
@@ -60,7 +80,10 @@ function readingsView({ site, route, timezone, channels }, query) {
   const resolution = fits(step) ? null : fits(60) ? "PT1H" : "P1D";
   const read = (asked) => get(`${route}/readings`, { channel, ...asked });
   const options = [...(imports.length ? [["", "All imports"]] : []), ...channels.map((one) => one.channel)];
-  const year = { start: [start, since(HEAT_MAP_DAYS)].sort()[0], end: query.start ? [end, last].sort()[1] : end };
+  const year = {
+    start: [start, since(HEAT_MAP_DAYS)].sort()[0],
+    end: query.start ? [end, last].sort()[1] : end,
+  };
   return [
     el(
       "div.row.apart",
@@ -85,8 +108,11 @@ const noReadings = () => empty("There are no readings in this period. Choose oth
 
 function readingsChart(series, zone) {
   if (series.values.every((value) => value === null)) return noReadings();
-  const trace = line(localStarts(series, series.values.length, zone), series.values, series.basis, BLUE, { width: 1.2, shape: "hv" });
-  return chart([trace], timeAxis(zone, { rangeslider: { thickness: 0.1 } }), fromZero(unitOf(series)), { height: 340 });
+  const edges = localStarts(series, series.values.length + 1, zone);
+  const trace = steps(edges, series.values, series.basis, BLUE, { width: 1.2 });
+  return chart([trace], timeAxis(zone, { rangeslider: { thickness: 0.1 } }), fromZero(unitOf(series)), {
+    height: 340,
+  });
 }
 
 function heatMap(series, zone) {
@@ -96,15 +122,22 @@ function heatMap(series, zone) {
   const [first, last] = [starts[0], starts.at(-1)].map((time) => time.slice(0, 10));
   const dates = datesFrom(first, daysBetween(first, last) + 1);
   const z = Array.from({ length: 24 }, () => dates.map(() => null));
-  starts.forEach((time, at) => (z[Number(time.slice(11, 13))][daysBetween(first, time.slice(0, 10))] = series.values[at]));
+  starts.forEach(
+    (time, at) => (z[Number(time.slice(11, 13))][daysBetween(first, time.slice(0, 10))] = series.values[at]),
+  );
   // One spike must not wash out the rest.
   const scale = { zmin: known[0], zmax: known[Math.floor(0.995 * known.length)] };
   const pick = ({ x }) => refine({ start: addDays(x.slice(0, 10), -3), end: addDays(x.slice(0, 10), 4) });
   const hours = ["Hour of the local day", { dtick: 6, showgrid: false }];
-  return chart([heat(dates, [...z.keys()], z, unitOf(series), scale)], ["Local day", { showgrid: false }], hours, { pick });
+  return chart(
+    [heat(dates, [...z.keys()], z, unitOf(series), scale)],
+    ["Local day", { showgrid: false }],
+    hours,
+    { pick },
+  );
 }
 
-async function qualityView({ route }, _, { attributes, ...described }) {
+async function qualityView(route, { attributes, ...described }) {
   const quality = await get(`${route}/quality`);
   const channels = table(quality.channels, {
     Channel: (one) => one.channel,
@@ -128,7 +161,13 @@ async function qualityView({ route }, _, { attributes, ...described }) {
     card("Readiness", null, readiness),
     columns(
       card("Details", null, listing(described)),
-      card("Attributes", null, Object.keys(attributes).length ? listing(attributes) : empty("None. Upload a table of sites to add some.")),
+      card(
+        "Attributes",
+        null,
+        Object.keys(attributes).length
+          ? listing(attributes)
+          : empty("None yet. They are set with POST /v1/sites."),
+      ),
     ),
   ];
 }

@@ -1,8 +1,21 @@
 // Uploading a file: see how it will be read, correct the options, and only then store it.
 
 import { link } from "../parts/address.js";
-import { send } from "../parts/api.js";
-import { card, columns, details, el, elWith, empty, figures, heading, listing, loading, plainTable, trouble } from "../parts/dom.js";
+import { parametersOf, send } from "../parts/api.js";
+import {
+  card,
+  columns,
+  details,
+  el,
+  elWith,
+  empty,
+  figures,
+  heading,
+  listing,
+  loading,
+  plainTable,
+  trouble,
+} from "../parts/dom.js";
 import { counted, localTime } from "../parts/format.js";
 import { action, choice, form, schemaField, valuesOf } from "../parts/forms.js";
 
@@ -15,12 +28,26 @@ const FEEDS = [
 const USUAL_OPTIONS = ["site", "unit", "timezone", "date_order"];
 
 export async function uploadPage() {
-  const { paths } = await (await fetch("openapi.json")).json();
-  const parameters = paths["/v1/readings"].post.parameters.filter(({ name }) => name !== "dry_run");
+  const schemas = await parametersOf("post", "/readings");
+  const names = Object.keys(schemas).filter((name) => name !== "dry_run");
   const fields = (usual) =>
-    el("div.fields", parameters.filter(({ name }) => USUAL_OPTIONS.includes(name) === usual).map(({ name, schema }) => schemaField(name, schema)));
+    el(
+      "div.fields",
+      names
+        .filter((name) => USUAL_OPTIONS.includes(name) === usual)
+        .map((name) => schemaField(name, schemas[name])),
+    );
   const more = details("More options", fields(false));
-  const picker = elWith("input", { type: "file", "aria-label": "File", change: () => preview.reload() });
+  const reread = () => preview.reload();
+  // Emptied first, or choosing the same file again after mending it would count as no change.
+  const click = () => (picker.value = "");
+  const picker = elWith("input", {
+    type: "file",
+    "aria-label": "File",
+    click,
+    change: reread,
+    cancel: reread,
+  });
 
   // Whatever changes is previewed again, so what is stored is always what was shown.
   const preview = loading(async () => {
@@ -31,19 +58,30 @@ export async function uploadPage() {
     try {
       const trial = await post(true);
       const store = async () => void preview.replaceChildren(...stored(await post(false)));
-      return [previewed(trial), action(`Store ${counted(trial.preview.readings, "value")}`, store, { primary: true })];
+      return [
+        previewed(trial),
+        action(`Store ${counted(trial.preview.readings, "value")}`, store, { primary: true }),
+      ];
     } catch (problem) {
       if (problem.parameter && !USUAL_OPTIONS.includes(problem.parameter)) more.open = true;
       return refused(problem);
     }
   });
-  const options = form([choice("feed", "The file holds", FEEDS), fields(true), more], "Read again", preview.reload);
-  options.addEventListener("input", () => picker.files.length && preview.replaceChildren(empty("The options have changed. Press “Read again”.")));
+  const options = form([choice("feed", "The file holds", FEEDS), fields(true), more], "Read again", reread);
+  options.addEventListener(
+    "input",
+    () =>
+      picker.files.length && preview.replaceChildren(empty("The options have changed. Press “Read again”.")),
+  );
 
   const formats = "CSV, TSV, xlsx, Parquet, JSON, NEM12 or Green Button XML, plain or in gzip";
   return [
     heading("Upload", "A file is stored whole or not at all, and sending it twice changes nothing."),
-    card("1. Choose a file", null, el("div.drop", el("strong", "Drop a file here, or choose one"), el("small", formats), picker)),
+    card(
+      "1. Choose a file",
+      null,
+      el("div.drop", el("strong", "Drop a file here, or choose one"), el("small", formats), picker),
+    ),
     card("2. Say what the file leaves out", null, options),
     card("3. Check how it is read, and store it", null, preview),
   ];
@@ -57,7 +95,11 @@ function refused(problem) {
   ];
 }
 
-const skipped = (reply) => reply.skipped_count > 0 && [el("p.caution", `${counted(reply.skipped_count, "row")} left out.`), plainTable(reply.skipped)];
+const skipped = (reply) =>
+  reply.skipped_count > 0 && [
+    el("p.caution", `${counted(reply.skipped_count, "row")} left out.`),
+    plainTable(reply.skipped),
+  ];
 
 function previewed(reply) {
   const { readings, sites, channels, rows } = reply.preview;
@@ -67,11 +109,19 @@ function previewed(reply) {
     const times = ["start", "end", "recorded_at", "received_at"].filter((name) => name in row);
     // As sent, since rounding would hide a misread decimal mark.
     const exact = { value: row.value === null ? null : String(row.value), clock: zone };
-    return { site: row.site, ...row, ...Object.fromEntries(times.map((name) => [name, localTime(row[name], zone)])), ...exact };
+    return {
+      site: row.site,
+      ...row,
+      ...Object.fromEntries(times.map((name) => [name, localTime(row[name], zone)])),
+      ...exact,
+    };
   };
   return [
     figures({ Values: readings, Sites: sites, "Blank values": reply.missing }),
-    columns(el("div", el("h3", "Read as"), listing(reply.read_as)), el("div", el("h3", "The first channels"), plainTable(channels))),
+    columns(
+      el("div", el("h3", "Read as"), listing(reply.read_as)),
+      el("div", el("h3", "The first channels"), plainTable(channels)),
+    ),
     el("div", el("h3", "The first values"), plainTable(rows.map(local))),
     skipped(reply),
   ];
@@ -79,9 +129,22 @@ function previewed(reply) {
 
 function stored(reply) {
   const { inserted, corrected, unchanged, missing, flagged, erased_sites } = reply;
-  const erased = erased_sites.length > 0 && el("p.caution", `Left out, because they were erased: ${erased_sites.join(", ")}.`);
+  const erased =
+    erased_sites.length > 0 &&
+    el("p.caution", `Left out, because they were erased: ${erased_sites.join(", ")}.`);
   return [
     elWith("p.done", { role: "status" }, "Stored. ", link("/fleet", "Open the fleet")),
-    el("div.stack", figures({ New: inserted, Corrected: corrected, Unchanged: unchanged, Blank: missing, "Error codes": flagged }), erased, skipped(reply)),
+    el(
+      "div.stack",
+      figures({
+        New: inserted,
+        Corrected: corrected,
+        Unchanged: unchanged,
+        Blank: missing,
+        "Error codes": flagged,
+      }),
+      erased,
+      skipped(reply),
+    ),
   ];
 }

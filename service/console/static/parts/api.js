@@ -18,7 +18,9 @@ async function request(method, route, { query, key = sessionStorage.getItem(KEY)
   const signal = method === "GET" ? reads.signal : null;
   const options = { method, body, signal, headers: { Authorization: `Bearer ${key}`, ...headers } };
   const response = await fetch(withQuery(`v1${route}`, query), options).catch((error) => {
-    throw signal?.aborted ? error : new Problem({ code: "unavailable", detail: "The service did not answer." });
+    throw signal?.aborted
+      ? error
+      : new Problem({ code: "unavailable", detail: "The service did not answer." });
   });
   if (response.ok) return response;
   if (response.status === 401 && key === sessionStorage.getItem(KEY)) signOut();
@@ -32,7 +34,9 @@ export const get = async (route, query) => (await request("GET", route, { query 
 export async function send(method, route, content, query) {
   const isFile = content instanceof Blob;
   const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
-  return (await request(method, route, { query, headers, body: isFile ? content : JSON.stringify(content) })).json();
+  return (
+    await request(method, route, { query, headers, body: isFile ? content : JSON.stringify(content) })
+  ).json();
 }
 
 /** Every item of a list that the API keeps short, such as one site's channels. */
@@ -53,6 +57,14 @@ export async function download(route, query, name) {
   const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement("a"), { href, download: `${name}.csv` }).click();
   URL.revokeObjectURL(href);
+}
+
+/** The JSON Schema of each of a call's parameters, by name, so that no form needs a list of its own. */
+export async function parametersOf(method, route) {
+  const { paths } = await (await request("GET", "/../openapi.json", {})).json();
+  return Object.fromEntries(
+    paths[`/v1${route}`][method].parameters.map(({ name, schema }) => [name, schema]),
+  );
 }
 
 export const getModel = (id) => get(path`/models/${id}`);
@@ -78,7 +90,8 @@ export function abandonReads() {
 export const isSignedIn = () => sessionStorage.getItem(KEY) !== null;
 
 export async function signIn(key) {
-  if (!/^[ -~]+$/.test(key)) throw new Problem({ detail: "A key holds only plain letters, digits and signs." });
+  if (!/^[ -~]+$/.test(key))
+    throw new Problem({ detail: "A key holds only plain letters, digits and signs." });
   await request("GET", "/kinds", { key }).catch((problem) => {
     if (problem.status !== 403) throw problem;
     location.hash = "/upload"; // all that a key without other scopes can do

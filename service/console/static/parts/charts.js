@@ -7,7 +7,12 @@ const CONFIG = { displayModeBar: false, showTips: false };
 const AXIS = { automargin: true, gridcolor: "#e9eef3", linecolor: "#c9d3dd", zeroline: false };
 const HOURS = { range: [0, 24], tickvals: [0, 6, 12, 18, 24], ticktext: ["00", "06", "12", "18", "24"] };
 
-export const BLUES = [[0, "#f4f8fc"], [0.5, "#6ba7d8"], [1, "#0f3c69"]];
+export const MARGIN = { l: 8, r: 12, t: 8, b: 8 };
+export const BLUES = [
+  [0, "#f4f8fc"],
+  [0.5, "#6ba7d8"],
+  [1, "#0f3c69"],
+];
 
 /** Plotly reads tags in text. Ours are in `hovertemplate` alone, and all other text is to stay text. */
 function inert(value, name) {
@@ -36,20 +41,21 @@ customElements.define(
     }
 
     async #draw() {
-      const [start, width] = [performance.now(), this.clientWidth];
-      const drawn = this.data
-        ? Plotly.relayout(this, { width })
-        : Plotly.newPlot(this, this.figure.traces, { ...this.figure.layout, width }, CONFIG);
-      await drawn;
-      this.removeAllListeners?.("plotly_click");
-      if (this.pick) this.on?.("plotly_click", ({ points }) => this.pick(points[0]));
-      performance.measure("draw", { start });
+      const width = this.clientWidth;
+      if (!width) return;
+      if (this.data) return Plotly.relayout(this, { width });
+      await Plotly.newPlot(this, this.figure.traces, { ...this.figure.layout, width }, CONFIG);
+      if (this.pick) this.on("plotly_click", ({ points }) => this.pick(points[0]));
       this.ariaBusy = null;
     }
   },
 );
 
-const axis = ([title, options]) => ({ ...AXIS, title: { text: title, standoff: 8, font: { size: 12 } }, ...options });
+const axis = ([title, options]) => ({
+  ...AXIS,
+  title: { text: title, standoff: 8, font: { size: 12 } },
+  ...options,
+});
 
 /** `x` and `y` are each a title, or a title and Plotly's options. `pick` is given a point that is clicked. */
 export function chart(traces, x, y, { height = 280, pick, ...layout } = {}) {
@@ -60,7 +66,7 @@ export function chart(traces, x, y, { height = 280, pick, ...layout } = {}) {
     height,
     xaxis: axis(across),
     yaxis: axis(up),
-    margin: { l: 8, r: 12, t: 8, b: 8 },
+    margin: MARGIN,
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK },
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
     hoverlabel: { namelength: -1 },
@@ -75,8 +81,29 @@ export const shareAxis = (title, options) => fromZero(title, { tickformat: ".0%"
 export const named = (title, options) => [title, { type: "category", showgrid: false, ...options }];
 export const timeAxis = (zone, options) => [`Local time (${zone})`, { type: "date", ...options }];
 
-export const line = (x, y, name, color = BLUE, look = {}) => ({ x, y, name, mode: "lines", line: { color, width: 2, ...look } });
+export const line = (x, y, name, color = BLUE, look = {}) => ({
+  x,
+  y,
+  name,
+  mode: "lines",
+  line: { color, width: 2, ...look },
+});
 export const dotted = (...args) => ({ ...line(...args), mode: "lines+markers" });
+
+/** A level for each interval between `edges`. One that is last, or before a gap, keeps its width too. */
+export function steps(edges, values, name, colour, look) {
+  const points = edges.flatMap((edge, at) => {
+    const levels = (values[at] ?? null) === null ? [values[at - 1] ?? null, null] : [values[at]];
+    return levels.map((level) => ({ edge, level }));
+  });
+  return line(
+    points.map(({ edge }) => edge),
+    points.map(({ level }) => level),
+    name,
+    colour,
+    { shape: "hv", ...look },
+  );
+}
 
 /** The area between two series. It is drawn in pieces, so that a gap stays empty. */
 export function band(x, low, high, name, colour = BLUE) {
@@ -100,17 +127,41 @@ export const dayChart = (traces, y, layout) => chart(traces, ["Hour of the local
 
 /** A bar for each name, from top to bottom. */
 export function bars(names, values, x, colours = BLUE) {
-  const trace = { type: "bar", orientation: "h", x: values, y: names, marker: { color: colours } };
+  const texttemplate = `%{x:${x[1]?.tickformat ?? ".3~r"}}`;
+  const labels = { texttemplate, textposition: "outside", cliponaxis: false, hoverinfo: "skip" };
+  const trace = { type: "bar", orientation: "h", x: values, y: names, marker: { color: colours }, ...labels };
   const y = named("", { autorange: "reversed", dtick: 1, ticklabelstandoff: 6 });
-  return chart([trace], x, y, { height: 60 + 28 * names.length, bargap: 0.35 });
+  return chart([trace], x, y, { height: 60 + 28 * names.length, bargap: 0.35, margin: { ...MARGIN, r: 44 } });
 }
 
 /** z[row][column], coloured by a scale that is titled `unit`. */
 export function heat(x, y, z, unit, options) {
-  const colorbar = { title: { text: unit, side: "right" }, thickness: 10, outlinewidth: 0 };
+  const colorbar = {
+    title: { text: unit, side: "right", font: { size: 12 } },
+    thickness: 10,
+    outlinewidth: 0,
+  };
   const hovertemplate = "%{x}, %{y}: %{z:.3~r}<extra></extra>";
-  return { type: "heatmap", x, y, z, colorscale: "Viridis", colorbar, hoverongaps: false, hovertemplate, ...options };
+  return {
+    type: "heatmap",
+    x,
+    y,
+    z,
+    colorscale: "Viridis",
+    colorbar,
+    hoverongaps: false,
+    hovertemplate,
+    ...options,
+  };
 }
 
 /** A dotted line across a chart, at `x`, for its `shapes`. */
-export const marker = (x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { dash: "dot", width: 1.5 } });
+export const marker = (x) => ({
+  type: "line",
+  x0: x,
+  x1: x,
+  yref: "paper",
+  y0: 0,
+  y1: 1,
+  line: { dash: "dot", width: 1.5 },
+});

@@ -2,8 +2,26 @@
 
 import { swatch } from "./dom.js";
 
-const PALETTE = ["#332288", "#cc6677", "#44aa99", "#ddcc77", "#882255", "#88ccee", "#117733", "#aa4499", "#999933"];
-const RANKED = { zero: "#dbe7f3", very_low: "#dbe7f3", low: "#a9c9e6", medium: "#5d9fd3", high: "#174f86", very_high: "#0a2540" };
+const PALETTE = [
+  "#332288",
+  "#cc6677",
+  "#44aa99",
+  "#ddcc77",
+  "#882255",
+  "#88ccee",
+  "#117733",
+  "#aa4499",
+  "#999933",
+];
+const SHADES = [0, -0.4, 0.35]; // of the way to black or to white
+const RANKED = {
+  zero: "#dbe7f3",
+  very_low: "#dbe7f3",
+  low: "#a9c9e6",
+  medium: "#5d9fd3",
+  high: "#174f86",
+  very_high: "#0a2540",
+};
 
 export const [BLUE, ORANGE, GREY, INK] = ["#1f6fb2", "#d55e00", "#9aa7b4", "#16232f"];
 
@@ -13,9 +31,9 @@ const hex = (value) => Math.round(value).toString(16).padStart(2, "0");
 /** By a cluster's id, which survives retraining, or by a level's or class's name. Later ids get other shades. */
 export function colourOf(id) {
   if (typeof id !== "number") return RANKED[id] ?? GREY;
-  const [towards, part] = [[0, 0], [255, 0.4], [0, 0.4]][Math.floor((id - 1) / PALETTE.length) % 3];
+  const lightness = SHADES[Math.floor((id - 1) / PALETTE.length) % SHADES.length];
   const base = channels(PALETTE[(id - 1) % PALETTE.length]);
-  return `#${base.map((value) => hex(value + (towards - value) * part)).join("")}`;
+  return `#${base.map((value) => hex(value + (lightness > 0 ? 255 - value : value) * lightness)).join("")}`;
 }
 
 export const faint = (colour) => `rgba(${channels(colour)},0.2)`;

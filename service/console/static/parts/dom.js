@@ -1,7 +1,8 @@
 // The pieces that pages are made of. Text only ever becomes a text node, so no name can turn into markup.
 
-import { percent, shown, words } from "./format.js";
+import { exact, percent, shown, words } from "./format.js";
 
+const ROWS_SHOWN = 15;
 const NEXT_STEPS = new Map([
   ["no-model", ["#/models", "Train a model"]],
   ["insufficient-data", ["#/upload", "Upload more data"]],
@@ -39,7 +40,9 @@ export function loading(load) {
   place.reload = async () => {
     const turn = ++latest;
     place.ariaBusy = "true";
-    const content = await Promise.resolve().then(load).catch((error) => trouble(error, place.reload));
+    const content = await Promise.resolve()
+      .then(load)
+      .catch((error) => trouble(error, place.reload));
     if (turn === latest) fill(place, content).ariaBusy = null;
   };
   place.loaded = place.reload();
@@ -68,7 +71,8 @@ export function paged(load, view) {
       const click = async () => {
         move();
         await place.reload();
-        place.querySelector(".pager button:enabled:last-child, .pager button:enabled:has(+ :disabled)")?.focus();
+        const enabled = [...place.querySelectorAll(".pager :enabled")];
+        (enabled.find((button) => button.textContent === text) ?? enabled[0])?.focus();
       };
       return elWith("button", { disabled, click }, text);
     };
@@ -98,17 +102,24 @@ export const columns = (...cards) => el("div.columns", cards);
 export const empty = (text, step) => el("div.empty", el("p", text), step);
 export const badge = (text, tone = "plain") => el(`span.badge.${tone}`, text);
 export const details = (summary, ...content) => el("details", el("summary", summary), content);
-export const swatch = (colour, ...text) => el("span.keyed", elWith("i", { style: { background: colour } }), text);
+export const swatch = (colour, ...text) =>
+  el("span.keyed", elWith("i", { style: { background: colour } }), text);
 
 /** Headline figures, by their names. Those that are null or undefined are left out. */
 export function figures(named) {
   const known = Object.entries(named).filter(([, value]) => (value ?? null) !== null);
-  return el("dl.figures", known.map(([name, value]) => el("div", el("dt", name), el("dd", cell(value)))));
+  return el(
+    "dl.figures",
+    known.map(([name, value]) => el("div", el("dt", name), el("dd", cell(value)))),
+  );
 }
 
-/** Any object of the API's, as a list of names and values. */
+/** Any object of the API's, as a list of names and exact values. */
 export const listing = (object) =>
-  el("dl.listing", Object.entries(object).map(([name, value]) => [el("dt", name), el("dd", shown(value))]));
+  el(
+    "dl.listing",
+    Object.entries(object).map(([name, value]) => [el("dt", name), el("dd", exact(value))]),
+  );
 
 const cell = (value) => ([value].flat().some((part) => part instanceof Node) ? value : shown(value));
 
@@ -118,9 +129,25 @@ export function table(rows, spec) {
   const isNumber = (value) => typeof value === "number" || /^[-+]?[\d.,]+%$/.test(value);
   const align = (column) => (cells.some((row) => isNumber(row[column])) ? ".number" : "");
   const aligns = Object.keys(spec).map((_, column) => align(column));
-  const head = Object.keys(spec).map((title, column) => elWith(`th${aligns[column]}`, { scope: "col" }, title));
-  const body = cells.map((row) => el("tr", row.map((value, column) => el(`td${aligns[column]}`, cell(value)))));
+  const head = Object.keys(spec).map((title, column) =>
+    elWith(`th${aligns[column]}`, { scope: "col" }, title),
+  );
+  const body = cells.map((row) =>
+    el(
+      "tr",
+      row.map((value, column) => el(`td${aligns[column]}`, cell(value))),
+    ),
+  );
   return el("div.scrolls", el("table", el("thead", el("tr", head)), el("tbody", body)));
+}
+
+/** A table of rows that came in one reply, a page at a time. */
+export function longTable(rows, spec) {
+  const page = (first) => {
+    const end = (first ?? 0) + ROWS_SHOWN;
+    return { items: rows.slice(first ?? 0, end), next_cursor: end < rows.length ? end : null };
+  };
+  return paged(page, ({ items }) => table(items, spec));
 }
 
 /** A table with a column for each of the rows' members. */
@@ -129,10 +156,19 @@ export function plainTable(rows) {
   return table(rows, Object.fromEntries(names.map((name) => [words(name), (row) => row[name]])));
 }
 
-export const cautions = (warnings = []) => warnings.map((warning) => el("p.caution", warning.detail));
+export const cautions = (warnings = []) =>
+  warnings.map(({ code, detail }) =>
+    el("p.caution", el("strong", words(code)), ". ", detail.replaceAll("`", "")),
+  );
 
 /** How far to trust an answer. */
 export function trust({ coverage, basis, warnings, model_id }) {
-  const model = model_id && [" · ", elWith("a", { href: `#/model/${encodeURIComponent(model_id)}` }, "its model")];
-  return [cautions(warnings), el("p.note", `From ${basis} · ${percent(coverage)} of the period had data`, model)];
+  const model = model_id && [
+    " · ",
+    elWith("a", { href: `#/model/${encodeURIComponent(model_id)}` }, "its model"),
+  ];
+  return [
+    cautions(warnings),
+    el("p.note", `From ${basis} · ${percent(coverage)} of the period had data`, model),
+  ];
 }

@@ -1,6 +1,9 @@
 // Numbers, words and times as people read them. An instant is always shown on a named zone's clock.
 
 const DAY_MS = 86_400_000;
+const SPELLINGS = new Map(
+  "AC W Wh kW kWh KNN MLP SVM Bayes Bouldin Harabasz".split(" ").map((word) => [word.toLowerCase(), word]),
+);
 const clocks = new Map();
 const [large, small] = [{ maximumFractionDigits: 0 }, { maximumSignificantDigits: 3 }].map(
   (digits) => new Intl.NumberFormat("en", digits),
@@ -9,29 +12,35 @@ const [large, small] = [{ maximumFractionDigits: 0 }, { maximumSignificantDigits
 export const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export const number = (value) => (Math.abs(value) >= 100 ? large : small).format(value);
-export const percent = (share, digits = 0) => (typeof share === "number" ? `${(100 * share).toFixed(digits)}%` : null);
+export const percent = (share, digits = 0) =>
+  typeof share === "number" ? `${(100 * share).toFixed(digits)}%` : null;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export function shown(value) {
-  if (typeof value === "number") return number(value);
+/** Any JSON value as text. */
+export function shown(value, digits = number) {
+  if (typeof value === "number") return digits(value);
   if (typeof value === "boolean") return value ? "yes" : "no";
-  if (Array.isArray(value)) return value.map(shown).join(", ") || "–";
+  if (Array.isArray(value)) return value.map((one) => shown(one, digits)).join(", ") || "–";
   return value && typeof value === "object" ? JSON.stringify(value) : (value ?? "–");
 }
 
+export const exact = (value) => shown(value, String);
+
 /** One of the API's own names, such as `ac_kwh_per_day`, as a title. */
 export function words(name) {
-  const units = { ac: "AC", kwh: "kWh", kw: "kW", wh: "Wh", w: "W", m2: "m²", knn: "KNN", svm: "SVM" };
-  const parts = name.split(/[_-]/);
-  const title = (part, at) => (at ? part : part.charAt(0).toUpperCase() + part.slice(1));
-  return parts.map((part, at) => (Object.hasOwn(units, part) ? units[part] : title(part, at))).join(" ");
+  const spelt = (part, at) =>
+    SPELLINGS.get(part) ?? (at ? part : part.charAt(0).toUpperCase() + part.slice(1));
+  return name.split(/[_-]/).map(spelt).join(" ");
 }
 
 /** An instant as "2024-03-01 17:30" on the zone's clock. */
 export function localTime(instant, timeZone = OWN_ZONE) {
   if (!clocks.has(timeZone)) {
     // Swedish writes dates as ISO 8601 does.
-    clocks.set(timeZone, new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "short" }));
+    clocks.set(
+      timeZone,
+      new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "short" }),
+    );
   }
   return instant === null ? null : clocks.get(timeZone).format(new Date(instant));
 }
@@ -58,3 +67,16 @@ export function localStarts({ start, resolution }, count, zone) {
   const [first, step] = [Date.parse(start), minutesOf(resolution) * 60_000];
   return Array.from({ length: count }, (_, at) => localTime(first + at * step, zone));
 }
+
+/** A time on a zone's clock, such as "2024-03-01T17:00", with the offset that the zone has then. */
+export function withOffset(time, timeZone) {
+  const format = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+  const offsetAt = (moment) => format.format(new Date(moment)).split("GMT")[1] || "Z";
+  // The first guess may fall on the other side of a clock change.
+  return time + offsetAt(time + offsetAt(`${time}Z`));
+}
+
+export const offsetOf = (stamp) => `UTC${stamp.match(/[+-]\d\d:\d\d$/) ?? ""}`;
+
+/** An instant on the clock that the API stated it in. */
+export const statedTime = (stamp) => `${stamp.slice(0, 16).replace("T", " ")} (${offsetOf(stamp)})`;

@@ -1,10 +1,12 @@
 // Forms. Where the API describes its options in a JSON Schema, the fields are made from that.
 
 import { refine } from "./address.js";
+import { Problem } from "./api.js";
 import { el, elWith, fill, trouble } from "./dom.js";
-import { shown, words } from "./format.js";
+import { exact, words } from "./format.js";
 
-const labelled = (title, control, hint) => el("div.field", el("label", el("span", title), control), hint && el("small", hint));
+const labelled = (title, control, hint) =>
+  el("div.field", el("label", el("span", title), control), hint && el("small", hint));
 
 /** `parse` turns what was typed into the value that is sent. */
 export function field(name, title, { hint, parse, ...attributes } = {}) {
@@ -15,7 +17,9 @@ export function field(name, title, { hint, parse, ...attributes } = {}) {
 /** Each option is a value, or a value and its text. */
 export function choice(name, title, options, { value, hint, parse, ...attributes } = {}) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
-  const items = pairs.map(([own, text]) => elWith("option", { value: String(own), selected: own === value }, text));
+  const items = pairs.map(([own, text]) =>
+    elWith("option", { value: String(own), selected: own === value }, text),
+  );
   return labelled(title, Object.assign(elWith("select", { name, ...attributes }, items), { parse }), hint);
 }
 
@@ -23,9 +27,10 @@ export function choice(name, title, options, { value, hint, parse, ...attributes
 export function schemaField(name, property) {
   const schema = { ...property.anyOf?.[0], ...property };
   const [title, hint] = [words(name), schema.description?.replaceAll("`", "")];
-  const usual = (schema.default ?? null) === null ? "" : shown(schema.default);
+  const usual = (schema.default ?? null) === null ? "" : exact(schema.default);
   const blank = ["", usual && usual !== "default" ? `Default: ${usual}` : "Default"];
-  if (schema.enum) return choice(name, title, [blank, ...schema.enum.filter((one) => one !== "default")], { hint });
+  if (schema.enum)
+    return choice(name, title, [blank, ...schema.enum.filter((one) => one !== "default")], { hint });
   if (schema.type === "boolean") {
     return choice(name, title, [blank, [true, "yes"], [false, "no"]], { hint, parse: JSON.parse });
   }
@@ -38,7 +43,11 @@ export function schemaField(name, property) {
   return field(name, title, { hint, placeholder: usual, ...byType[schema.type] });
 }
 
-export const commaList = (text) => text.split(",").map((part) => part.trim()).filter(Boolean);
+export const commaList = (text) =>
+  text
+    .split(",")
+    .map((part) => part.trim())
+    .filter(Boolean);
 
 /** What is filled in among `controls`, by name. */
 export function valuesOf(controls) {
@@ -46,7 +55,7 @@ export function valuesOf(controls) {
     try {
       return [name, parse(value.trim())];
     } catch (error) {
-      throw Object.assign(error, { detail: true, message: `${words(name)}: ${error.message}` });
+      throw new Problem({ detail: `${words(name)}: ${error.message}` });
     }
   };
   return Object.fromEntries([...controls].filter((one) => one.name && one.value.trim()).map(value));
@@ -56,7 +65,9 @@ export function valuesOf(controls) {
 async function attempt(outcome, action) {
   if (outcome.ariaBusy) return;
   fill(outcome).ariaBusy = "true";
-  const content = await Promise.resolve().then(action).catch((error) => trouble(error));
+  const content = await Promise.resolve()
+    .then(action)
+    .catch((error) => trouble(error));
   fill(outcome, content).ariaBusy = null;
 }
 
@@ -74,7 +85,10 @@ export function form(fields, verb, action) {
 /** A form whose values go into the page's address, so that a view can be bookmarked. */
 export function filters(fields, verb = "Apply") {
   const blank = (node) => Object.fromEntries([...node.elements].map(({ name }) => [name, ""]));
-  return el("div.filters", form(fields, verb, (values, node) => refine({ ...blank(node), ...values })));
+  return el(
+    "div.filters",
+    form(fields, verb, (values, node) => refine({ ...blank(node), ...values })),
+  );
 }
 
 export const windowFields = ({ start, end }) => [
@@ -86,5 +100,9 @@ export const windowFields = ({ start, end }) => [
 export function action(text, run, { question, primary } = {}) {
   const outcome = elWith("div.outcome", { "aria-live": "polite" });
   const click = () => (!question || confirm(question)) && attempt(outcome, run);
-  return el("div.action", elWith(primary ? "button.primary" : "button", { type: "button", click }, text), outcome);
+  return el(
+    "div.action",
+    elWith(primary ? "button.primary" : "button", { type: "button", click }, text),
+    outcome,
+  );
 }

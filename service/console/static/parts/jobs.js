@@ -2,26 +2,49 @@
 
 import { link, path } from "./address.js";
 import { get, send } from "./api.js";
-import { badge, el, elWith, fill, trouble } from "./dom.js";
+import { badge, details, el, elWith, fill, paged, trouble } from "./dom.js";
 import { localTime, percent, words } from "./format.js";
 import { action } from "./forms.js";
 
 const POLL_MS = 700;
+const REASONS_SHOWN = 10;
 const TONES = { succeeded: "good", failed: "bad", running: "active" };
 
 const isLive = (job) => ["queued", "running"].includes(job.status);
 
+/** Why some of the sites or appliance types that a job tried got no model. */
+function untrained({ id, result }) {
+  const reasons = () =>
+    paged(
+      (cursor) => get("/jobs", { parent_id: id, status: "failed", cursor, limit: REASONS_SHOWN }),
+      ({ items }) => items.map((child) => el("small", el("b", child.scope), ": ", child.error)),
+    );
+  const node = details(`${result.succeeded} trained, ${result.failed} not`);
+  node.addEventListener("toggle", () => node.append(reasons()), { once: true });
+  return node;
+}
+
 /** `ended` is called if the job ends while it is on the page. */
 export function jobLine(job, ended) {
-  const title = [words(job.name.replace("-each", "")), job.kind, job.scope && `for ${job.scope}`].filter(Boolean).join(" ");
+  const title = [words(job.name.replace(/-(each|sites)$/, "")), job.kind, job.scope && `for ${job.scope}`]
+    .filter(Boolean)
+    .join(" ");
   const [state, end] = [el("div.row"), el("div")];
-  const node = el("div.job", el("div", el("strong", title), el("small", localTime(job.created_at))), state, end);
-  fill(end, action("Cancel", async () => void (await send("POST", path`/jobs/${job.id}/cancel`))));
+  const node = el(
+    "div.job",
+    el("div", el("strong", title), el("small", localTime(job.created_at))),
+    state,
+    end,
+  );
+  fill(
+    end,
+    action("Cancel", async () => void (await send("POST", path`/jobs/${job.id}/cancel`))),
+  );
 
   function show(now) {
     const bar = [elWith("progress", { value: now.progress, "aria-label": title }), percent(now.progress)];
-    const tally = now.name === "train-each" && Object.entries(now.result ?? {}).map((pair) => pair.reverse().join(" "));
-    fill(state, badge(now.status, TONES[now.status]), isLive(now) ? bar : el("small", now.error ?? (tally && tally.join(", "))));
+    const outcome = now.result?.failed ? untrained(now) : el("small", now.error);
+    fill(state, badge(now.status, TONES[now.status]), isLive(now) ? bar : outcome);
     if (isLive(now)) setTimeout(follow, POLL_MS);
     else fill(end, now.model_id && link(path`/model/${now.model_id}`, "Report"));
   }

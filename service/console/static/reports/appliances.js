@@ -1,6 +1,17 @@
 // The reports of the three appliance kinds.
 
-import { BLUES, bars, chart, dayChart, dayLine, dotted, heat, line, shareAxis } from "../parts/charts.js";
+import {
+  BLUES,
+  MARGIN,
+  bars,
+  chart,
+  dayChart,
+  dayLine,
+  dotted,
+  heat,
+  line,
+  shareAxis,
+} from "../parts/charts.js";
 import { GREY, cluster, clusterName, colourOf } from "../parts/colours.js";
 import { card, columns, el, empty, figures, swatch, table } from "../parts/dom.js";
 import { counted, percent, words } from "../parts/format.js";
@@ -8,10 +19,28 @@ import { confusion, correlations, elbow } from "./plots.js";
 
 const FEATURES_SHOWN = 2;
 
-export function usageReport({ appliances, months, stability, classes, cluster_counts, accuracy, comparison, studies }) {
+export function usageReport({
+  appliances,
+  months,
+  stability,
+  classes,
+  cluster_counts,
+  accuracy,
+  comparison,
+  studies,
+}) {
   const names = classes.map((one) => words(one.usage_class));
   const curve = (rows, x, title) =>
-    chart([dotted(rows.map((row) => row[x]), rows.map((row) => row.accuracy))], title, shareAxis("Held-out accuracy", { range: [0, 1.03] }));
+    chart(
+      [
+        dotted(
+          rows.map((row) => row[x]),
+          rows.map((row) => row.accuracy),
+        ),
+      ],
+      title,
+      shareAxis("Held-out accuracy", { range: [0, 1.03] }),
+    );
   const features = Object.keys(classes[0].centre).slice(0, FEATURES_SHOWN);
   const described = table(classes, {
     Class: (one) => swatch(colourOf(one.usage_class), words(one.usage_class)),
@@ -23,22 +52,46 @@ export function usageReport({ appliances, months, stability, classes, cluster_co
   const matrix = (one) => el("div", el("h3", counted(one.months, "month")), confusion(names, one.confusion));
   const importances = studies?.feature_importances;
   return [
-    figures({ Appliances: appliances, "Months of data": months, "Same class when held out": percent(stability) }),
+    figures({
+      Appliances: appliances,
+      "Months of data": months,
+      "Same class when held out": percent(stability),
+    }),
     card("Classes", null, described),
     columns(
-      card("Learning curve", "Accuracy by how long an appliance has been watched.", curve(accuracy, "months", "Months of data")),
+      card(
+        "Learning curve",
+        "Accuracy by how long an appliance has been watched.",
+        curve(accuracy, "months", "Months of data"),
+      ),
       elbow(cluster_counts.counts, cluster_counts.inertia, classes.length, cluster_counts.preferred),
     ),
-    card("Confusion matrices", "Counts of held-out windows, by the window's length.", el("div.gallery", accuracy.map(matrix))),
+    card(
+      "Confusion matrices",
+      "Counts of held-out windows, by the window's length.",
+      el("div.gallery", accuracy.map(matrix)),
+    ),
     columns(
       card(
         "Classifiers",
         `From ${counted(comparison.months, "month")} of data.`,
-        bars(rivals.map(([name]) => words(name)), rivals.map(([, one]) => one.accuracy), shareAxis("Held-out accuracy")),
+        bars(
+          rivals.map(([name]) => words(name)),
+          rivals.map(([, one]) => one.accuracy),
+          shareAxis("Held-out accuracy"),
+        ),
       ),
       studies && [
         card("Training size", null, curve(studies.training_size, "appliances", "Appliances in training")),
-        card("Features", null, bars(importances.map((one) => words(one.feature)), importances.map((one) => one.importance), shareAxis("Importance"))),
+        card(
+          "Features",
+          null,
+          bars(
+            importances.map((one) => words(one.feature)),
+            importances.map((one) => one.importance),
+            shareAxis("Importance"),
+          ),
+        ),
       ],
     ),
   ];
@@ -46,7 +99,10 @@ export function usageReport({ appliances, months, stability, classes, cluster_co
 
 /** The spanning tree with a row for each appliance, so that no name hides another. */
 function tree(links, groups) {
-  const ends = links.flatMap(({ source, target, distance }) => [[source, target, distance], [target, source, distance]]);
+  const ends = links.flatMap(({ source, target, distance }) => [
+    [source, target, distance],
+    [target, source, distance],
+  ]);
   const neighbours = Map.groupBy(ends, ([from]) => from);
   const [places, branches] = [new Map(), []];
   const visit = (name, x) => {
@@ -71,45 +127,95 @@ function tree(links, groups) {
     hoverinfo: "text",
     marker: { size: 10, color: ids.map(colourOf) },
   };
-  const edges = { ...line(branches.map(([x]) => x), branches.map(([, y]) => y), "", GREY, { width: 1 }), hoverinfo: "skip" };
+  const edges = {
+    ...line(
+      branches.map(([x]) => x),
+      branches.map(([, y]) => y),
+      "",
+      GREY,
+      { width: 1 },
+    ),
+    hoverinfo: "skip",
+  };
   const y = ["", { visible: false, range: [names.length, -1] }];
-  return chart([edges, nodes], "Distance along the tree (principal components)", y, { height: 70 + 18 * names.length, margin: { l: 8, r: 120, t: 8, b: 8 } });
+  return chart([edges, nodes], "Distance along the tree (principal components)", y, {
+    height: 70 + 18 * names.length,
+    margin: { ...MARGIN, r: 120 },
+  });
 }
 
 export function coUse({ groups, tree: links, always_on, unused }) {
-  const hours = groups.map((group) => dayLine(group.use_by_hour, clusterName(group.id, group.label), colourOf(group.id)));
+  const hours = groups.map((group) =>
+    dayLine(group.use_by_hour, clusterName(group.id, group.label), colourOf(group.id)),
+  );
   const listed = table(groups, {
     Group: (group) => cluster(group.id, group.appliances.join(", ")),
     "Shiftable (W)": (group) => group.shiftable_w,
     "kWh a day": (group) => group.shiftable_kwh_per_day,
   });
-  const found = groups.length ? [listed, dayChart(hours, shareAxis("Time in use"), { showlegend: false })] : empty("No appliances are used together.");
-  const others = Object.entries({ "Always on": always_on, "Never on": unused }).filter(([, names]) => names.length);
+  const found = groups.length
+    ? [listed, dayChart(hours, shareAxis("Time in use"), { showlegend: false })]
+    : empty("No appliances are used together.");
+  const others = Object.entries({ "Always on": always_on, "Never on": unused }).filter(
+    ([, names]) => names.length,
+  );
   return columns(
     links.length > 0 && el("div", el("h3", "Co-use tree"), tree(links, groups)),
-    el("div.stack", found, others.map(([title, names]) => el("p.note", `${title}: ${names.join(", ")}`))),
+    el(
+      "div.stack",
+      found,
+      others.map(([title, names]) => el("p.note", `${title}: ${names.join(", ")}`)),
+    ),
   );
 }
 
-export function applianceGroupsReport(report) {
+export function applianceGroupsReport(report, { grouping, clusters }) {
   const { counts, explained_variance, chosen } = report.clusters;
   return [
     card("Groups", null, coUse(report)),
     columns(
       card("Correlation of being switched on", null, correlations(report.appliances, report.correlation)),
-      elbow(counts, explained_variance, chosen, {}, "Share of variance explained"),
+      (grouping === "kmeans" || clusters) &&
+        elbow(counts, explained_variance, chosen, {}, "Share of variance explained"),
     ),
   ];
 }
 
-export function statusMaps({ maps }) {
+export function statusMaps({ report, settings }) {
+  // A neuron is two cells wide, so that the odd rows of a hexagonal map can be shifted by half of one.
+  const shift = (at) => (settings.topology === "hexagonal" && at % 2 ? [null] : []);
+  const cells = (rows) => rows.map((row, at) => [...shift(at), ...row.flatMap((value) => [value, value])]);
   const sheet = (title, z, unit, look) =>
-    el("div", el("h3", title), chart([heat(null, null, z, unit, look)], ["Neuron column", { showgrid: false }], ["Neuron row", { showgrid: false }], { height: 380 }));
-  return maps.map(({ name, distance_map, minutes_won, distinct_statuses }) => {
+    el(
+      "div",
+      el("h3", title),
+      chart(
+        [
+          heat(null, null, cells(z), unit, {
+            x0: -0.25,
+            dx: 0.5,
+            hovertemplate: "%{z}<extra></extra>",
+            ...look,
+          }),
+        ],
+        ["Neuron column", { showgrid: false }],
+        ["Neuron row", { showgrid: false }],
+        { height: 380 },
+      ),
+    );
+  return report.maps.map(({ name, distance_map, minutes_won, distinct_statuses }) => {
     const logs = minutes_won.map((row) => row.map((minutes) => (minutes ? Math.log10(minutes) : null)));
-    const times = { colorscale: BLUES, zmin: -1, text: minutes_won, hovertemplate: "%{text} min<extra></extra>" };
+    const times = {
+      colorscale: BLUES,
+      zmin: -1,
+      text: cells(minutes_won),
+      hovertemplate: "%{text} min<extra></extra>",
+    };
     return [
-      el("p.note", `${words(name)}: ${distinct_statuses} combinations of appliances. Alike ones lie together.`),
+      el(
+        "p.note",
+        `${name === "all" ? "All days" : words(name)}: ${distinct_statuses} combinations of appliances. Alike ones lie together.`,
+      ),
       columns(
         sheet("Borders between combinations", distance_map, "Distance to neighbours"),
         sheet("Where the time is spent", logs, "Minutes (log 10)", times),
@@ -118,12 +224,12 @@ export function statusMaps({ maps }) {
   });
 }
 
-export function statusReport(report) {
+export function statusReport(report, settings) {
   const appliances = table(report.appliances, {
     Appliance: (one) => one.appliance,
     "On above (W)": (one) => one.threshold_w,
     "Time on": (one) => percent(one.time_on, 1),
     "Stuck after (min)": (one) => one.stuck_after_minutes,
   });
-  return [card("Status map", null, statusMaps(report)), card("Appliances", null, appliances)];
+  return [card("Status map", null, statusMaps({ report, settings })), card("Appliances", null, appliances)];
 }

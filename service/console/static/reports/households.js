@@ -1,28 +1,55 @@
 // The reports of the four household kinds.
 
-import { band, bars, chart, dayChart, dayLine, fromZero, hoursOf, named, shareAxis } from "../parts/charts.js";
+import {
+  band,
+  bars,
+  chart,
+  dayChart,
+  dayLine,
+  fromZero,
+  hoursOf,
+  named,
+  shareAxis,
+} from "../parts/charts.js";
 import { BLUE, GREY, cluster, clusterName, colourOf } from "../parts/colours.js";
 import { card, columns, el, empty, figures, table } from "../parts/dom.js";
 import { counted, number, percent, words } from "../parts/format.js";
 import { elbow } from "./plots.js";
 
-export const shapeUnit = ({ normalisation }) => `× the ${normalisation === "household" ? "home" : "day"}'s mean`;
+export const shapeUnit = ({ normalisation }) =>
+  `× the ${normalisation === "household" ? "home" : "day"}'s mean`;
 
 /** A small chart for each cluster, all on one scale. */
 function gallery(tiles, unit) {
   const top = Math.max(...tiles.flatMap(({ centre, spread }) => spread?.p90 ?? centre ?? []));
   const tile = ({ id, label, share, centre, spread, note }) => {
-    const shade = spread ? [band(hoursOf(centre), spread.p10, spread.p90, "10–90% of days", colourOf(id))] : [];
+    const shade = spread
+      ? [band(hoursOf(centre), spread.p10, spread.p90, "10–90% of days", colourOf(id))]
+      : [];
     const layout = { height: 190, showlegend: false };
-    const drawn = centre && dayChart([...shade, dayLine(centre, label, colourOf(id), { width: 2.5 })], [unit, { range: [0, 1.05 * top] }], layout);
-    return el("section.card.tile", el("h2", cluster(id, label), el("span", percent(share))), drawn, el("p.note", note));
+    const drawn =
+      centre &&
+      dayChart(
+        [...shade, dayLine(centre, label, colourOf(id), { width: 2.5 })],
+        [unit, { range: [0, 1.05 * top] }],
+        layout,
+      );
+    return el(
+      "section.card.tile",
+      el("h2", cluster(id, label), el("span", percent(share))),
+      drawn,
+      el("p.note", note),
+    );
   };
   return el("div.gallery", tiles.map(tile));
 }
 
 export function shapeGallery(report) {
-  const note = (one) => `${counted(one.days, "day")} · the band holds 10–90% of them`;
-  return gallery(report.shapes.map((one) => ({ ...one, id: one.shape, note: note(one) })), shapeUnit(report));
+  const note = (one) => `${counted(one.days, "day")} · shaded: 10th to 90th percentile`;
+  return gallery(
+    report.shapes.map((one) => ({ ...one, id: one.shape, note: note(one) })),
+    shapeUnit(report),
+  );
 }
 
 export function shapeMix({ shapes }) {
@@ -39,7 +66,11 @@ export function shapeMix({ shapes }) {
       textangle: 0,
     }));
     const layout = { barmode: "stack", showlegend: false, uniformtext: { mode: "hide", minsize: 10 } };
-    return card(`Shapes by ${title.toLowerCase()}`, null, chart(traces, named(title), shareAxis("Share of days"), layout));
+    return card(
+      `Shapes by ${title.toLowerCase()}`,
+      null,
+      chart(traces, named(title), shareAxis("Share of days"), layout),
+    );
   };
   return columns(mix("weekdays", "Weekday"), mix("seasons", "Season"));
 }
@@ -47,7 +78,10 @@ export function shapeMix({ shapes }) {
 export function groupGallery({ groups }, more) {
   const usual = ({ median_daily_kwh: kwh }) => kwh !== null && ` · median ${number(kwh)} kWh a day`;
   const note = (one) => [counted(one.homes, "home"), usual(one), more && [" · ", more(one)]];
-  return gallery(groups.map((one) => ({ ...one, id: one.group, note: note(one) })), "× the day's mean");
+  return gallery(
+    groups.map((one) => ({ ...one, id: one.group, note: note(one) })),
+    "× the day's mean",
+  );
 }
 
 export function comfortSummary({ groups }) {
@@ -56,12 +90,16 @@ export function comfortSummary({ groups }) {
   );
   const each = groups.map((one) => [`Group ${one.group}`, ([, value]) => value(one)]);
   return card("What sets the groups apart", "The mean of each group's homes.", [
-    el("div.legend", groups.map((one) => cluster(one.group, one.label))),
+    el(
+      "div.legend",
+      groups.map((one) => cluster(one.group, one.label)),
+    ),
     table(rows, { Feature: ([name]) => name, ...Object.fromEntries(each) }),
   ]);
 }
 
-const choiceOfCount = ({ choice }) => choice && elbow(choice.counts, choice.scores.inertia, choice.clusters, choice.votes);
+const choiceOfCount = ({ choice }) =>
+  choice && elbow(choice.counts, choice.scores.inertia, choice.clusters, choice.votes);
 
 const fit = ({ homes, explained_variance, stability = {} }, more) =>
   figures({
@@ -89,21 +127,41 @@ export function groupsReport(report) {
 }
 
 export function forecastReport({ backtest, home_days, method, share_with_weather }) {
-  const summary = figures({ "Home-days": home_days, Method: method, "Days with weather": percent(share_with_weather) });
+  const summary = figures({
+    "Home-days": home_days,
+    Method: method,
+    "Days with weather": percent(share_with_weather),
+  });
   if (!backtest) return [summary, empty("There were too few days for a backtest. Train on a longer period.")];
   const { start, end, ...trials } = backtest;
   const trial = ([name, scores]) => {
     const names = Object.keys(scores.mae);
     const colours = names.map((one) => (one === "forecast" ? BLUE : GREY));
-    return card(`Backtest: readings ${words(name).toLowerCase()}`, `On unseen days from ${start} until ${end}.`, [
-      figures({
-        "Gain on the best median": percent(scores.improvement, 1),
-        "Inside the 80% band": percent(scores.band_coverage),
-        "Shape right": percent(scores.shape_accuracy),
-        "Bias of the total": percent(scores.total_bias, 1),
-      }),
-      bars(names.map(words), Object.values(scores.mae), fromZero("Mean absolute error (× the home's mean)"), colours),
-    ]);
+    return card(
+      `Backtest: readings ${words(name).toLowerCase()}`,
+      `On unseen days from ${start} until ${end}.`,
+      [
+        figures({
+          "Gain on the best median": percent(scores.improvement, 1),
+          "Inside the 80% band": percent(scores.band_coverage),
+          "Shape right": percent(scores.shape_accuracy),
+          "Bias of the total": percent(scores.total_bias, 1),
+        }),
+        bars(
+          names.map(words),
+          Object.values(scores.mae),
+          fromZero("Mean absolute error (× the home's mean)"),
+          colours,
+        ),
+      ],
+    );
   };
-  return [summary, columns(Object.entries(trials).filter(([, scores]) => scores).map(trial))];
+  return [
+    summary,
+    columns(
+      Object.entries(trials)
+        .filter(([, scores]) => scores)
+        .map(trial),
+    ),
+  ];
 }

@@ -6,12 +6,16 @@ import { card, columns, figures, table } from "../parts/dom.js";
 import { percent, words } from "../parts/format.js";
 import { correlations, elbow } from "./plots.js";
 
-export function levelsReport(report) {
-  const types = report.day_types.map(({ id, label, centre }) => line(report.hours, centre, clusterName(id, label), colourOf(id)));
-  const unit = `${report.basis === "water" ? "m³" : "kWh"} per hour`;
+export function levelsReport(report, { rule }) {
+  const types = report.day_types.map(({ id, label, centre }) =>
+    line(report.hours, centre, clusterName(id, label), colourOf(id)),
+  );
+  const unit = `${report.basis === "water" ? "m³" : "kWh"} per hour${rule === "activity" ? ", above the base load" : ""}`;
   const tally = table(Object.entries(report.levels_by_calendar), {
     "Kind of day": ([kind]) => words(kind),
-    ...Object.fromEntries(Object.keys(report.levels).map((level) => [words(level), ([, days]) => days[level]])),
+    ...Object.fromEntries(
+      Object.keys(report.levels).map((level) => [words(level), ([, days]) => days[level]]),
+    ),
   });
   return [
     figures({ Days: report.days, "Day types": report.clusters, From: report.basis }),
@@ -23,14 +27,36 @@ export function levelsReport(report) {
   ];
 }
 
-export function countsReport({ validation, candidates, chosen, days, sufficiency, predictor_sets, correlations: related }) {
-  const errors = (rows, name, colours) => bars(rows.map(name), rows.map((row) => row.rmse), "RMSE (persons)", colours);
+export function countsReport({
+  validation,
+  candidates,
+  chosen,
+  days,
+  sufficiency,
+  predictor_sets,
+  correlations: related,
+}) {
+  const errors = (rows, name, colours) =>
+    bars(
+      rows.map(name),
+      rows.map((row) => row.rmse),
+      "RMSE (persons)",
+      colours,
+    );
   const byHour = (name, title, colour) =>
-    dotted(validation.by_hour.map((one) => one.hour), validation.by_hour.map((one) => one[name]), title, colour);
+    dotted(
+      validation.by_hour.map((one) => one.hour),
+      validation.by_hour.map((one) => one[name]),
+      title,
+      colour,
+    );
   const learning = ({ training_days, relative_rmse, days_needed }) =>
-    chart([dotted(training_days, relative_rmse)], "Counted days in training", fromZero("RMSE (× that with all days)"), {
-      shapes: days_needed ? [marker(days_needed)] : [],
-    });
+    chart(
+      [dotted(training_days, relative_rmse)],
+      "Counted days in training",
+      fromZero("RMSE (× that with all days)"),
+      { shapes: days_needed ? [marker(days_needed)] : [] },
+    );
   return [
     figures({
       Estimator: chosen,
@@ -41,10 +67,36 @@ export function countsReport({ validation, candidates, chosen, days, sufficiency
       "Days of counting needed": sufficiency?.days_needed,
     }),
     columns(
-      card("Backtest by hour", "On held-out days.", chart([byHour("rmse", "RMSE", BLUE), byHour("mbe", "Bias", ORANGE)], "Hour of the local day", "Persons")),
-      sufficiency && card("Learning curve", "A dotted line marks where more counting stops helping.", learning(sufficiency)),
-      card("Estimators", null, errors(candidates, (one) => words(one.candidate), candidates.map((one) => (one.candidate === chosen ? BLUE : GREY)))),
-      predictor_sets && card("Meters as predictors", null, errors(predictor_sets, (one) => one.predictors.join(", "))),
+      card(
+        "Backtest by hour",
+        "On held-out days.",
+        chart(
+          [byHour("rmse", "RMSE", BLUE), byHour("mbe", "Bias", ORANGE)],
+          "Hour of the local day",
+          "Persons",
+        ),
+      ),
+      sufficiency &&
+        card(
+          "Learning curve",
+          "A dotted line marks where more counting stops helping.",
+          learning(sufficiency),
+        ),
+      card(
+        "Estimators",
+        null,
+        errors(
+          candidates,
+          (one) => words(one.candidate),
+          candidates.map((one) => (one.candidate === chosen ? BLUE : GREY)),
+        ),
+      ),
+      predictor_sets &&
+        card(
+          "Meters as predictors",
+          null,
+          errors(predictor_sets, (one) => one.predictors.join(", ")),
+        ),
       card("Correlations in working hours", null, correlations(related.names, related.matrix)),
     ),
   ];

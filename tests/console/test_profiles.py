@@ -1,0 +1,185 @@
+"""The pages about a fleet that has every kind of model, checked against what the API answers."""
+
+import csv
+import io
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.fleet import DAYS, EVENT, PAGES, populate
+
+HOMES = 36
+UNTITLED_AXES = """() => [...document.querySelectorAll("plotly-chart")]
+  .flatMap(({ layout }) => [layout.xaxis, layout.yaxis])
+  .filter((axis) => axis.type !== "category" && axis.visible !== false && !axis.title.text).length"""
+
+
+@pytest.fixture(scope="module")
+def api(embedded):
+    with embedded.client() as client:
+        client.models = populate(client, HOMES)
+        yield client
+
+
+def assert_whole(console, charts):
+    assert console.page.locator(".trouble").all_inner_texts() == []
+    assert console.page.locator("plotly-chart:has(svg)").count() >= charts
+    assert console.page.evaluate(UNTITLED_AXES) == 0
+    assert not re.search(r"undefined|NaN|\bnull\b|\[object", console.text)
+
+
+@pytest.mark.parametrize("address", PAGES)
+def test_every_page_is_drawn_from_this_service_alone(console, address):
+    console.open(address)
+    assert_whole(console, PAGES[address])
+    assert all(request.url.startswith(console.url) for request in console.requests)
+
+
+def test_every_kinds_report_has_plots(console, api):
+    for kind, model_id in api.models.items():
+        console.open(f"/model/{model_id}")
+        assert console.page.title() == f"{kind}, version 1 · Loadlens"
+        assert_whole(console, 1)
+
+
+def test_the_fleet_comes_a_page_at_a_time_and_says_why_a_site_is_not_ready(console, api):
+    listed = "Sites and what they are ready for"
+    assert f"{HOMES + 2} sites" in console.text
+    assert len(console.rows(listed)) == len(console.traces("Coverage")[0]["z"]) == 25
+    console.press("Next")
+    assert console.rows(listed)[0][0] == "home-00025"
+
+    console.field("Search").fill("OFFICE")
+    console.press("Apply")
+    assert [row[0] for row in console.rows(listed)] == ["office-00000"]
+    console.card(listed).locator("summary").click()
+    assert api.call("GET", "/sites/office-00000/quality")["kinds"]["load-shapes"]["reason"] in console.text
+
+
+def test_a_groups_members_are_those_of_the_export(console, api):
+    everyone = api.call("GET", "/assignments", params={"kind": "household-groups"})["items"]
+    members = [home["site"] for home in everyone if home["group"] == 2]
+    assert 0 < len(members) < HOMES
+    console.open("/households/groups?group=2")
+    assert [row[0] for row in console.rows("Members of group 2")] == members
+    assert [row["site"] for row in csv.DictReader(io.StringIO(console.download()))] == members
+
+    asked = {"kind": "household-groups", "assigned": 2, "limit": 1}
+    cursor = api.call("GET", "/assignments", params=asked)["next_cursor"]
+    assert (
+        api.call("GET", "/assignments", params=asked | {"cursor": cursor})["items"][0]["site"] == members[1]
+    )
+    assert api.get("/assignments", params={"kind": "day-ahead", "assigned": 2}).status_code == 422
+
+
+def test_readings_are_on_the_sites_clock_through_a_clock_change(console, api):
+    console.open("/sites/home-00000/readings?start=2026-04-05&end=2026-04-06")
+    (trace,) = console.traces("Readings")
+    day = {"start": "2026-04-05", "end": "2026-04-06"}
+    assert trace["y"][:-2] == api.call("GET", "/sites/home-00000/readings", params=day)["values"]
+    assert [time[11:] for time in trace["x"][:5]] == ["00:00", "01:00", "02:00", "02:00", "03:00"]
+    (heat,) = console.traces("Day by hour")
+    assert len(heat["x"]) == DAYS
+    assert heat["z"][18][heat["x"].index("2026-04-05")] == trace["y"][19]
+
+    console.card("Day by hour").locator("plotly-chart").click()
+    expect(console.field("From")).not_to_have_value("2026-04-05")
+    console.settle()
+    assert len(console.traces("Readings")[0]["y"][:-2]) in (7 * 24, 7 * 24 + 1)
+
+
+def test_a_shape_has_one_colour_in_the_gallery_and_the_calendar(console, api):
+    day = api.call("GET", "/sites/home-00001/load-shapes")["days"][-1]
+    colour = "(node) => node.style.background"
+    console.open("/households/shapes")
+    colours = console.page.locator(".tile h2 i").evaluate_all(f"(nodes) => nodes.map({colour})")
+    assert len(set(colours)) == len(colours) > 1
+    own = console.page.locator(".tile h2", has_text=f"{day['shape']} · ").locator("i").first.evaluate(colour)
+    console.open("/sites/home-00001/household")
+    assert console.page.get_by_title(f"{day['date']}: {day['label']}").evaluate(colour) == own
+
+
+def test_forecasts_and_head_counts_are_the_apis(console, api):
+    console.open("/sites/home-00000/household")
+    forecast, (band, median, _) = api.call("GET", "/sites/home-00000/forecast"), console.traces("Tomorrow")
+    assert (median["x"][0], median["y"]) == (f"{forecast['date']} 00:00", forecast["median"])
+    assert band["y"][:-1] == forecast["p90"] + forecast["p10"][::-1]
+
+    console.open("/sites/office-00000/occupancy")
+    _, estimated, counted = console.traces("Occupants")
+    assert estimated["x"] == counted["x"]
+    assert estimated["y"] != counted["y"]
+    assert console.card("Occupancy level of each day").locator(".month span").count() == DAYS
+
+
+def test_train_compare_and_roll_back(console, api):
+    def active():
+        (model,) = api.call("GET", "/models", params={"kind": "household-groups", "active": True})["items"]
+        return model["version"], model["settings"]["clusters"]
+
+    console.open("/models?kind=household-groups")
+    console.page.get_by_text("Settings", exact=True).click()
+    console.field("Clusters").fill("0")
+    console.press("Train")
+    assert "settings.clusters" in console.page.get_by_role("alert").inner_text()
+    console.field("Clusters").fill("3")
+    console.field("Activate").select_option("yes")
+    console.press("Train")
+    console.follow("household-groups, version 2")
+    assert active() == (2, 3)
+    assert "retired" in console.card("What moved").inner_text()
+    console.follow("Compare")
+    assert ["clusters", "–", "3"] in console.rows("Compared with another version")  # noqa: RUF001
+    console.press("Roll back")
+    assert active() == (1, None)
+
+
+def test_a_running_job_can_be_cancelled(console, api):
+    slow = {"method": "published", "trees": 1000}
+    job = api.call(
+        "POST", "/models", json={"kind": "occupancy-counts", "site": "office-00000", "settings": slow}
+    )
+    console.open("/models")
+    line = console.page.locator(".job", has_text="for office-00000").first
+    expect(line.get_by_role("progressbar")).to_be_visible()
+    line.get_by_role("button", name="Cancel").click()
+    expect(line).to_contain_text("cancelled")
+    assert api.call("GET", f"/jobs/{job['id']}")["status"] == "cancelled"
+
+
+def test_a_variant_is_trained_beside_the_active_model(console, api):
+    title = "12 shapes, normalised per household"
+    console.open("/households/variants")
+    console.card(title).get_by_role("button", name="Train").click()
+    expect(console.card(title)).to_contain_text("of the variance")
+    console.settle()
+    assert len(console.traces(title)) == 12
+    assert api.call("GET", f"/models/{api.models['load-shapes']}")["active"]
+
+
+def test_from_a_goal_to_a_measured_event(console, api):
+    asked = EVENT | {"start": "2026-04-23T18:00:00+10:00", "count": 4, "kind": "household"}
+    cohort = [target["site"] for target in api.call("POST", "/demand-response/targets", json=asked)["sites"]]
+    console.open("/response")
+    console.field("Start").fill("2026-04-23T18:00")
+    console.field("Goal").fill("4")
+    console.page.get_by_text("Filters and assumptions").click()
+    console.field("Kind of site").select_option("household")
+    console.press("Find the cohort")
+    assert [row[0] for row in console.rows("Whom to call")] == cohort
+
+    console.field("Event id").fill("April / 23")
+    console.press("Record the event")
+    measured = api.call("GET", "/demand-response/events/April%20%2F%2023/measurement")
+    assert measured["start"] == asked["start"]
+    baseline, actual = console.traces("Baseline against actual")
+    assert baseline["x"][0] == "2026-04-23 18:00"
+    assert (baseline["y"][:-2], actual["y"][:-2]) == (
+        measured["series"]["baseline"],
+        measured["series"]["actual"],
+    )
+    console.press("Dispatch")
+    assert "OpenADR" in console.page.get_by_role("alert").inner_text()
+    console.press("Call off")
+    assert api.call("GET", "/demand-response/events/April%20%2F%2023")["status"] == "cancelled"
