@@ -55,8 +55,8 @@ def post(api, body, content_type):
 
 
 def raw_copy(postgres, table):
-    """Seconds for COPY alone, with whole numbers for meters and rows in key order: its best case."""
-    rows = as_csv(table.select(pl.col("site").rank("dense"), "timestamp", "value"))
+    """Seconds for COPY alone, with the rows in key order, which is its best case."""
+    rows = as_csv(table.select("site", "timestamp", "value"))
 
     def copy():
         with sql.cursor().copy("COPY readings FROM STDIN (FORMAT csv, HEADER)") as target:
@@ -66,7 +66,7 @@ def raw_copy(postgres, table):
     for _ in range(2):
         with psycopg.connect(postgres.new_database(), autocommit=True) as sql:
             sql.execute(
-                "CREATE TABLE readings (meter int, at timestamptz, value float8, PRIMARY KEY (meter, at))"
+                "CREATE TABLE readings (meter text, at timestamptz, value float8, PRIMARY KEY (meter, at))"
             )
             seconds.append(timed(copy)[0])
     return min(seconds)

@@ -67,7 +67,7 @@ class Broker:
             log.warning("Could not publish jobs (%s). They stay queued.", type(error).__name__)
 
     def messages_waiting(self, lane: Lane) -> int:
-        """0 also when the broker is down. Asking about an empty queue raises, since it has no key in Redis."""
+        """0 also when the broker is down. Asking about an empty queue raises, as Redis has no key for it."""
         with suppress(Exception), self.app.connection_for_write() as link:
             link.ensure_connection(max_retries=0)
             return link.default_channel.queue_declare(lane.queue, passive=True).message_count

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from sqlalchemy import (
-    ARRAY,
     ColumnElement,
     Connection,
     FromClause,
+    Select,
     Table,
     Text,
     any_,
@@ -26,13 +26,16 @@ from service.store.database import to_json
 POSTGRESQL_TYPES = {"INTEGER": "int4", "BIGINT": "int8", "DOUBLE": "float8", "BLOB": "bytea"}
 
 
-class _NumberArray(UserDefinedType[str]):
+class _Array(UserDefinedType[str]):
     """An array that is passed as its text, which is many times faster than the driver's adapter for lists."""
 
     cache_ok = True
 
+    def __init__(self, element: str) -> None:
+        self.element = element
+
     def get_col_spec(self, **_: Any) -> str:
-        return "BIGINT[]"
+        return f"{self.element}[]"
 
 
 def _is_sqlite(connection: Connection) -> bool:
@@ -43,17 +46,24 @@ def _json(values: Any) -> ColumnElement[str]:
     return literal(to_json(values).decode(), Text)
 
 
-def _number_array(values: Ints | Sequence[int]) -> ColumnElement[Any]:
-    return cast(f"{{{to_json(values)[1:-1].decode()}}}", _NumberArray())
+def _array(values: Any, element: str = "BIGINT") -> ColumnElement[Any]:
+    # JSON quotes a text as PostgreSQL does, but for control characters, which no name may hold.
+    return cast(f"{{{to_json(values)[1:-1].decode()}}}", _Array(element))
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
     """`column IN values` for any number of texts or whole numbers, as one parameter."""
     if _is_sqlite(connection):
         return column.in_(select(func.json_each(_json(values)).table_valued("value")))
-    if isinstance(column.type, Text):
-        return column == any_(literal(list(values), ARRAY(Text)))
-    return column == any_(_number_array(values))
+    return column == any_(_array(values, "TEXT" if isinstance(column.type, Text) else "BIGINT"))
+
+
+def columns_of(connection: Connection, query: Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
+    """Each column of a query, in no particular order of rows, without an object for each row."""
+    if _is_sqlite(connection):
+        return list(zip(*connection.execute(query).all(), strict=True)) or [()] * len(query.selected_columns)
+    gathered = select(*(func.array_to_json(func.array_agg(column)) for column in query.subquery().c))
+    return [column or () for column in connection.execute(gathered).one()]
 
 
 def number_table(connection: Connection, **columns: Ints) -> FromClause:
@@ -63,7 +73,7 @@ def number_table(connection: Connection, **columns: Ints) -> FromClause:
         return select(
             *(func.json_extract(rows.c.value, f"$[{at}]").label(name) for at, name in enumerate(columns))
         ).subquery()
-    return func.unnest(*map(_number_array, columns.values())).table_valued(*columns).render_derived()
+    return func.unnest(*map(_array, columns.values())).table_valued(*columns).render_derived()
 
 
 def append(connection: Connection, table: Table, rows: Iterable[tuple[Any, ...]]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, bindparam, select, update
 
-from service.store.bulk import among, insert_new
+from service.store.bulk import among, columns_of, insert_new
 from service.store.tables import channels, sites
 
 
@@ -70,7 +70,7 @@ def look_up(connection: Connection, tenant_id: int, feed: Feed, names: pl.DataFr
     )
     of_site = {"site": pl.String, "site_id": pl.Int64, "timezone": pl.String}
     of_channel = {"channel": pl.String, "channel_id": pl.Int64, **FORMAT}
-    known = pl.DataFrame(list(map(tuple, connection.execute(query))), of_site | of_channel, orient="row")
+    known = pl.DataFrame(columns_of(connection, query), of_site | of_channel, orient="col")
     asked = names.select(pl.col("site", "channel").cast(pl.String))
     spelled = known.select("site", *of_channel)
     return (

@@ -17,6 +17,7 @@ from service.settings import Settings
 __all__ = ["Connection", "Database"]
 
 MIGRATION_LOCK = 0x10AD1E45
+LONG_LIST = 100  # characters
 SQLITE_PATIENCE_MS = 120_000  # SQLite has one writer, and a large upload keeps the others waiting
 SQLITE_PRAGMAS = (
     f"busy_timeout = {SQLITE_PATIENCE_MS}",
@@ -51,6 +52,8 @@ class Database:
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            event.listen(self.engine, "do_execute", _plan_afresh_for_long_lists)
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -124,3 +127,12 @@ class Database:
 def _configure_sqlite(connection: Any, _: Any) -> None:
     for pragma in SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _plan_afresh_for_long_lists(cursor: Any, statement: str, parameters: Any, _: Any) -> bool:
+    """A prepared plan cannot see how long a list is, and may search it once for every row."""
+    values = parameters.values() if isinstance(parameters, dict) else ()
+    has_long_list = any(isinstance(value, str) and len(value) > LONG_LIST for value in values)
+    if has_long_list:
+        cursor.execute(statement, parameters, prepare=False)
+    return has_long_list

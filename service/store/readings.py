@@ -13,7 +13,7 @@ from service.analysis.arrays import DAY, Ints
 from service.analysis.precedence import Changes, compare, overlaid
 from service.analysis.readings import Readings
 from service.store.blocks import block_starts, pack, unpack
-from service.store.bulk import among, append, number_table
+from service.store.bulk import among, append, columns_of, number_table
 from service.store.tables import blocks, channels, tail
 
 # Cycles are so sparse that a block a day would be a row for each. Steps in a block must fit 32 bits.
@@ -71,11 +71,9 @@ def load(connection: Connection, spans: Spans) -> Readings:
 
 def _load_tail(connection: Connection, spans: Spans) -> Readings:
     columns = tail.c["channel_id", "start", "duration", "value", "estimated", "revised_at", "data_version"]
-    rows = connection.execute(select(*columns).select_from(spans.joined_to(connection, tail))).all()
-    if not rows:
-        return Readings.none()
+    found = columns_of(connection, select(*columns).select_from(spans.joined_to(connection, tail)))
     types = (np.int32, np.int64, np.int64, np.float64, bool, np.int64, np.int64)
-    *fields, version = map(np.array, zip(*rows, strict=True), types)
+    *fields, version = map(np.array, found, types)
     return Readings(*fields)[np.argsort(version, kind="stable")]
 
 
@@ -159,8 +157,8 @@ def fold(connection: Connection, site_ids: list[int], today: int) -> int:
         .where(among(connection, tail.c.channel_id, connection.scalars(own).all()))
         .group_by(tail.c.channel_id, tail.c.day)
     )
-    rows = sorted(map(tuple, connection.execute(filled)))
-    channel, day, end = np.array(rows, np.int64).reshape(-1, 3).T
+    found = np.array(columns_of(connection, filled), np.int64)
+    channel, day, end = found[:, np.lexsort(found[1::-1])]
     superseded = np.r_[channel[1:] == channel[:-1], False][: len(day)]
     done = superseded | (end >= (day + 1) * DAY) | (day < today - 1)
     if done.any():

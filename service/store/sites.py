@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from service.analysis.arrays import Ints
 from service.errors import Conflict, NotFound
-from service.store.bulk import among, insert_new, number_table
+from service.store.bulk import among, columns_of, insert_new, number_table
 from service.store.tables import (
     appliances,
     blocks,
@@ -170,8 +170,9 @@ def lock(connection: Connection, site_ids: Ints | Sequence[int]) -> Ints:
     a day that nobody has written yet has no row to lock.
     """
     query = select(site_states).where(among(connection, site_states.c.site_id, site_ids))
-    rows = connection.execute(query.order_by(site_states.c.site_id).with_for_update(key_share=True))
-    return np.array(list(map(tuple, rows)), np.int64).reshape(-1, 3)
+    locking = query.order_by(site_states.c.site_id).with_for_update(key_share=True)
+    states = np.array(columns_of(connection, locking), np.int64).T
+    return states[np.argsort(states[:, 0])]
 
 
 def lock_all(connection: Connection, site_ids: Ints) -> Ints:
