@@ -51,7 +51,10 @@ class Backtest:
         for day in self.days:
             asked["as_of"] = str(day - timedelta(days_late))
             found, actual = self.top_tenth(day, **asked), self.kwh[day]
-            if not set(chosen := names(found["sites"])) <= actual.keys():
+            chosen = names(found["sites"])
+            if not days_late and "expected_from" not in asked:
+                self._cohorts[day] = chosen
+            if not set(chosen) <= actual.keys():
                 continue
             earlier = [self.kwh[day - timedelta(back)] for back in range(1, 15)]
             mean = {site: np.mean([kwh[site] for kwh in earlier if site in kwh] or [0]) for site in actual}

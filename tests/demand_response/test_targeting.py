@@ -181,3 +181,31 @@ def test_the_forecast_baseline_needs_a_model_from_before_the_event(modelled):
     assert sum(group["sites"] for group in found["groups"] if group["label"]) == found["total"]["sites"]
     record(modelled, sites, "early", start="2024-02-01T17:00")
     assert modelled.get("/demand-response/events/early/measurement?baseline=forecast").status_code == 409
+
+
+@pytest.mark.parametrize(
+    "hours",
+    [
+        {"start": "2024-02-05T23:07:01.5", "duration": "PT23H55M"},
+        {"start": "2024-02-06", "duration": "P1D"},
+        {"start": "2024-02-07T03:00", "duration": "PT5M"},
+        {"start": "1970-01-01T00:00Z"},
+        {"start": "2100-12-31T23:00Z"},
+    ],
+    ids=str,
+)
+def test_odd_hours_get_an_answer_or_a_refusal(modelled, hours):
+    has_data = hours["start"].startswith("2024")
+    for method in (None, "forecast"):
+        asked = HOURS | hours | {"kw": 1, "control_share": 0.5, "expected_from": method}
+        assert modelled.post("/demand-response/targets", json=asked).status_code in (
+            [200] if has_data else [409, 422]
+        )
+    name = hours["start"][:10]
+    record(modelled, ["home-00001", "home-00002"], name, control=["home-00003"], **hours)
+    longest = {"adjustment_hours": 12, "adjustment_gap_hours": 12, "rebound_hours": 12, "lookback_days": 120}
+    for query in ({}, longest, {"baseline": "control"}, {"baseline": "forecast"}):
+        reply = modelled.get(f"/demand-response/events/{name}/measurement", params=query)
+        assert reply.status_code in (200, 409)
+        assert bool(reply.json().get("total")) == has_data
+    modelled.call("POST", f"/demand-response/events/{name}/cancel")

@@ -21,7 +21,7 @@ CROWD = 30  # among this many sites, half of their common error is taken for rea
 LARGEST_SHARED_ERROR = 0.5
 ERROR_HALF_LIFE = 14
 WARM_UP_DAYS = 2
-OWN_ERROR_LASTS = 0.3  # the correlation of a home's forecast errors within a window
+HOURS_AGREE = 0.3  # the correlation of a forecast's errors in the hours of a window
 TINY = 1e-9
 
 
@@ -81,10 +81,15 @@ def with_forecasts(history: Outlook, mean: Floats, own: Floats, shared: float) -
 
     `shared` is the error that all have in common, as a share of the mean. It is taken to go with the others'.
     """
-    expected, along = mean.sum(axis=1), history.errors.sum(axis=0) + TINY
-    variance = OWN_ERROR_LASTS * own.sum(axis=1) ** 2 + (1 - OWN_ERROR_LASTS) * (own**2).sum(axis=1)
-    errors = np.outer(shared * expected, along / np.linalg.norm(along))
-    return Outlook(*map(np.concatenate, zip(history, (expected, errors, np.sqrt(variance)), strict=True)))
+    along = history.errors.sum(axis=0) + TINY
+    errors = np.outer(shared * _over_window(mean), along / np.linalg.norm(along))
+    forecast = Outlook(mean.sum(axis=1), errors, _over_window(own))
+    return Outlook(*map(np.concatenate, zip(history, forecast, strict=True)))
+
+
+def _over_window(spread: Floats) -> Floats:
+    """[site]: the standard deviation of a sum of errors, each with a spread[site, interval]."""
+    return np.sqrt(HOURS_AGREE * spread.sum(axis=1) ** 2 + (1 - HOURS_AGREE) * (spread**2).sum(axis=1))
 
 
 def _running_mean(values: Floats, half_life: float, lead: int, day_off: Mask | None = None) -> Floats:

@@ -69,8 +69,9 @@ def compare(source: Source, grid: Grid, sites: Sequence[Site], rule: Rule) -> Co
     kwh = Comparison(*(np.full((len(sites), width), np.nan) for width in widths))
     floor, adjustment = np.zeros((2, len(sites)))
     found = Compared(sites, kwh, floor, [[]] * len(sites), adjustment, [None] * len(sites))
-    for rows, batch in by_zone(sites):
-        hours = same_hours(source, batch, start, offsets, rule.lookback_days + TRIAL_DAYS)
+    days = rule.lookback_days + TRIAL_DAYS
+    for rows, batch in by_zone(sites, days * len(offsets)):
+        hours = same_hours(source, batch, start, offsets, days)
         stretches = Stretches(hours.kwh, ~(hours.holiday | hours.in_event | hours.dead), hours.day_off, parts)
         made = baseline.x_of_y(stretches, rule)
         results = (made.kwh[:, lead:], hours.kwh[:, 0, lead:], *baseline.trials(stretches, rule))

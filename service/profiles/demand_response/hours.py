@@ -20,6 +20,7 @@ from service.store.sites import Site
 
 STEP = 5 * MINUTE
 SITES_AT_ONCE = 500
+VALUES_AT_ONCE = 2_000_000
 ROUNDING = 1e-6
 
 
@@ -49,14 +50,14 @@ def place(moment: date | datetime, sites: Sequence[Site]) -> tuple[int, str]:
     return instant(moment, zone), zone
 
 
-def by_zone(sites: Sequence[Site]) -> Iterator[tuple[list[int], list[Site]]]:
+def by_zone(sites: Sequence[Site], values_each: int = 1) -> Iterator[tuple[list[int], list[Site]]]:
     """Batches of sites on one clock, with their positions."""
-    zones = defaultdict(list)
+    zones, size = defaultdict(list), min(SITES_AT_ONCE, VALUES_AT_ONCE // values_each)
     for row, site in enumerate(sites):
         zones[site.timezone].append(row)
     for rows in zones.values():
-        for first in range(0, len(rows), SITES_AT_ONCE):
-            batch = rows[first : first + SITES_AT_ONCE]
+        for first in range(0, len(rows), size):
+            batch = rows[first : first + size]
             yield batch, [sites[row] for row in batch]
 
 
