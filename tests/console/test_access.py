@@ -1,4 +1,4 @@
-"""Signing in, uploading, and what a new tenant and awkward names look like."""
+"""Signing in, uploading, dispatching, and what a new tenant and awkward names look like."""
 
 import csv
 import io
@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 
 from service.store import keys
 from tests.console.fleet import PAGES
+from tests.demand_response.fleets import remove_addresses
+from tests.demand_response.stand_ins import Vtn
+from tests.demand_response.test_openadr import prepare
 
 SPANISH = b"time;kWh\n03/04/2024 00:00;1,25\n03/04/2024 00:30;0,5\n"
 
@@ -182,3 +185,14 @@ def test_appliance_files_are_previewed_on_the_sites_clock(console, api, feed, co
     assert console.figure("New") == "1"
     console.open("/sites/flat")
     assert console.page.locator(".trouble").count() == 0
+
+
+def test_a_dispatch_is_followed_to_its_end_and_names_those_left_out(console, api):
+    with Vtn() as vtn:
+        prepare(api, vtn, {"willing": {}, "unwilling": {"opted_out": True}})
+        console.open("/events/peak")
+        console.press("Dispatch")
+        expect(console.page.locator(".heading .badge")).to_have_text("dispatched")
+        assert len(vtn.objects["events"]) == 1
+        remove_addresses(api)
+    assert console.rows("Left out of the dispatch") == [["unwilling", "Opted out"]]

@@ -15,6 +15,7 @@ import {
   offsetOf,
   percent,
   statedTime,
+  words,
 } from "../parts/format.js";
 import { action, choice, filters } from "../parts/forms.js";
 import { jobLine } from "../parts/jobs.js";
@@ -55,11 +56,18 @@ function overview(event, route, changed) {
     action("Dispatch", post("dispatch"), { question: `Call ${called} over OpenADR?` }),
     action("Call off", post("cancel"), { question: `Call ${event.id} off for good?` }),
   ];
-  const note = `${statedTime(event.start)} for ${hours} · ${called} called, ${event.control_count} held back `;
+  const note = `${statedTime(event.start)} for ${hours} · ${called} in the cohort, ${event.control_count} held back `;
+  const withheld = Object.entries(event.withheld);
   const job = async () => jobLine(await get(path`/jobs/${event.job_id}`), changed);
   return [
     heading(event.id, [note, eventStatus(event)], buttons),
     event.job_id && card("Sending", event.last_error, job),
+    withheld.length > 0 &&
+      card(
+        "Left out of the dispatch",
+        null,
+        longTable(withheld, { Site: ([site]) => siteLink(site), Why: ([, why]) => words(why) }),
+      ),
   ];
 }
 
