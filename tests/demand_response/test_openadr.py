@@ -1,8 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from sqlalchemy import update
 
-from service.store import addresses
+from service.analysis.arrays import DAY
+from service.store import addresses, events, tables
 from tests.demand_response.fleets import EVENTS, flat, measure, post, record, remove_addresses, set_address
 from tests.demand_response.stand_ins import CLIENT_ID, CLIENT_SECRET, Receiver, Vtn
 from tests.servers import eventually
@@ -249,3 +251,23 @@ def test_the_operator_sets_the_server_on_the_command_line(api, vtn):
     with api.service.database.read() as connection:
         (stored,) = addresses.find(connection, addresses.tenant_named(connection, api.tenant))
     assert CLIENT_SECRET not in repr(stored)
+
+
+def test_days_after_an_event_its_reports_are_in_and_its_target_is_taken_back(api, vtn):
+    prepare(api, vtn, {"home": {}})
+    run(api)
+    report(vtn, "home", {"heater": [1, 2, 3]})
+    (job,) = [job for job in api.call("GET", "/jobs")["items"] if job["name"] == "follow-up"]
+    own = tables.jobs.c.id == job["id"]
+
+    def let_five_days_pass():
+        with api.service.database.write() as connection:
+            waiting = update(tables.jobs).where(own, tables.jobs.c.retries == 1).values(run_after=THIS_HOUR)
+            if is_waiting := connection.execute(waiting).rowcount:
+                event = events.get(connection, addresses.tenant_named(connection, api.tenant), "peak")
+                events.change(connection, event, start=event.start - 5 * DAY)
+            return is_waiting
+
+    eventually(let_five_days_pass)
+    assert api.wait(job)["result"]["inserted"] == 3
+    assert vtn.objects["vens"]["home"]["targets"] == []
