@@ -6,7 +6,7 @@ import threading
 
 from service import logs
 from service.jobs import lifecycle
-from service.jobs.runtime import Runtime
+from service.jobs.runtime import Runtime, collect_garbage_rarely
 from service.settings import Settings
 
 HAND_BACK_SECONDS = 3
@@ -15,6 +15,7 @@ NICENESS = 10  # on a shared machine, requests come before trainings
 
 def begin() -> Runtime:
     logs.configure()
+    collect_garbage_rarely()
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,11 +58,12 @@ def demo(
 
 
 def populate(client: "Client", homes: int, offices: int = 3) -> None:
-    from service.simulator.demo import demo_fleet
+    from service.simulator.demo import PAST_EVENT, demo_fleet
 
     print("Loading a simulated fleet", flush=True)
     for fleet in demo_fleet(homes, offices):
         client.load(fleet)
+    client.call("PUT", "/demand-response/events/november-peak", json=PAST_EVENT)
     kinds = [kind["kind"] for kind in client.call("GET", "/kinds")["items"]]
     # The forecast gives its probabilities in the ids of the active load shapes.
     for kind in sorted(kinds, key=lambda kind: kind != "load-shapes"):
@@ -80,10 +82,14 @@ def _show(url: str, key: str, homes: int) -> None:
             except Unavailable:
                 time.sleep(0.2)
         populate(client, homes)
+        # The four variants that the console shows side by side. They train while the demo is already in use.
+        for clusters, normalisation in product((6, 12), ("day", "household")):
+            settings = {"clusters": clusters, "normalisation": normalisation}
+            client.call("POST", "/models", json={"kind": "load-shapes", "settings": settings})
         for path, shown in EXAMPLES.items():
             answer = client.call("GET", path)
             print(f"\nGET /v1{path}\n{json.dumps({name: answer[name] for name in shown})}")
-    print(f"\nConsole: {url}/\nAPI docs: {url}/docs\n\nexport KEY={key}")
+    print(f"\nConsole: {url}/ (sign in with the key below)\nAPI docs: {url}/docs\n\nexport KEY={key}")
     print(
         f'curl -H "Authorization: Bearer $KEY" {url}/v1{next(iter(EXAMPLES))}\n\nCtrl-C stops it.', flush=True
     )

@@ -24,7 +24,7 @@ def serve(
     import uvicorn
 
     from service.api.app import create_app
-    from service.jobs.runtime import Runtime
+    from service.jobs.runtime import Runtime, collect_garbage_rarely
     from service.jobs.supervisor import supervising
     from service.jobs.sweeper import keep_sweeping
     from service.store import keys
@@ -45,8 +45,10 @@ def serve(
         print(f"Loadlens is starting at http://{host}:{port}", flush=True)
         # Uvicorn sends itself the signal again once it has stopped. Without a handler, that would kill us.
         signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+        app = create_app(runtime)
+        collect_garbage_rarely()
         uvicorn.run(
-            create_app(runtime),
+            app,
             host=host,
             port=port,
             log_config=None,

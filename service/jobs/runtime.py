@@ -1,5 +1,6 @@
 """What every Loadlens process holds: its settings, the database, the models and the broker."""
 
+import gc
 import os
 import secrets
 from dataclasses import dataclass
@@ -36,6 +37,12 @@ class Runtime:
         """Call after committing a job. Without a broker, the worker finds it by itself."""
         if self.broker:
             self.broker.publish_soon()
+
+
+def collect_garbage_rarely() -> None:
+    """Batches make many small objects and hardly any cycles, and a full collection pauses every request."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _signing_secret(settings: Settings) -> str:
