@@ -1,5 +1,6 @@
 """A cohort: what the best sites can promise together, and who is held back to compare them with."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -60,8 +61,13 @@ def hold_back(groups: Ints, share: float, seed: int) -> Mask:
     return held
 
 
-def measured_share(baseline: Floats, reduction: Floats) -> tuple[float, float]:
-    """The share of load that events shed, and how far the next may stray from it, from kWh[event]."""
+def measured_share(events: Sequence[Floats]) -> tuple[float, float]:
+    """The share of load that events shed, and how far the next may stray from it.
+
+    Each event has kWh[site, (baseline, reduction)]. Few or noisy sites leave the share itself in doubt.
+    """
+    baseline, reduction = np.transpose([sites.sum(axis=0) for sites in events])
     share = reduction.sum() / baseline.sum()
     strayed = np.average(np.square(reduction / baseline - share), weights=baseline)
-    return float(np.clip(share, 0, 1)), float(np.sqrt(strayed + LEAST_DOUBT**2 / len(baseline)))
+    noise = np.square(np.concatenate(events) @ [-share, 1]).sum() / baseline.sum() ** 2
+    return float(np.clip(share, 0, 1)), float(np.sqrt(strayed + noise + LEAST_DOUBT**2 / len(events)))

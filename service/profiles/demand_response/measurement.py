@@ -239,13 +239,14 @@ def past_share(source: Source, until: int) -> tuple[float, float, int] | None:
     """The share of load that the latest events shed, its spread, and their number, if enough is known."""
     with source.database.read() as connection:
         past = events.ended_by(connection, source.tenant_id, until, EVENTS_TO_LEARN_FROM)
-    totals, measured = [], 0
-    for event in past:
-        known = [(one.baseline_kwh, one.reduction_kwh) for one in _outcomes(source, event)]
-        if known and (total := np.array(known, float).sum(axis=0))[0] > 0:
-            totals.append(total)
-            measured += len(known)
-    return (*measured_share(*np.transpose(totals)), len(totals)) if measured >= FEWEST_TO_LEARN_FROM else None
+    outcomes = ([(one.baseline_kwh, one.reduction_kwh) for one in _outcomes(source, event)] for event in past)
+    tables = (np.array(known, float).reshape(-1, 2) for known in outcomes)
+    measured = [table for table in tables if table[:, 0].sum() > 0]
+    return (
+        (*measured_share(measured), len(measured))
+        if sum(map(len, measured)) >= FEWEST_TO_LEARN_FROM
+        else None
+    )
 
 
 def _outcomes(source: Source, event: Event) -> list[Member]:
