@@ -1,7 +1,9 @@
 PYTHON ?= python3
 PORT ?= 8000
 UV := .tools/bin/uv
-SYNC := $(UV) sync --locked --inexact --quiet --python $(PYTHON)
+SYNC := $(UV) sync --locked --inexact --compile-bytecode --quiet --python $(PYTHON)
+# The tests start many processes, which would otherwise each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install test lint bench soak develop
 

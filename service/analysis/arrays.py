@@ -1,4 +1,4 @@
-"""Names for the arrays that analysis passes around, and for its units of time."""
+"""Names for the arrays that analysis passes around, and the few operations that NumPy lacks."""
 
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -10,12 +10,6 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Dates = NDArray[np.datetime64]
-
-# Instants are milliseconds since 1970 in UTC, and durations are milliseconds.
-SECOND = 1000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from service.analysis.arrays import DAY, Ints
+from service.analysis.arrays import Ints
+from service.analysis.time_units import DAY
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)

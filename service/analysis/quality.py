@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.analysis.arrays import HOUR, Ints, Mask, runs
+from service.analysis.arrays import Ints, Mask, runs
 from service.analysis.faults import spikes
 from service.analysis.readings import Readings
+from service.analysis.time_units import HOUR
 from service.analysis.usable_days import OUTAGE_HOURS
 
 FLAT_HOURS = 12  # one value, other than zero, for this long suggests a stuck meter

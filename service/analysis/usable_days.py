@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from service.analysis.arrays import DAY, HOUR, Floats, Ints, Mask, ranges, runs
+from service.analysis.arrays import Floats, Ints, Mask, ranges, runs
 from service.analysis.days import DayState
 from service.analysis.resampling import Binned
+from service.analysis.time_units import DAY, HOUR
 
 LEAST_OF_SLOT = 0.5  # a slot with less of it measured is a gap
 LEAST_OF_DAY = 0.8

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.analysis.arrays import HOUR, Floats, Ints
+from service.analysis.arrays import Floats, Ints
+from service.analysis.time_units import HOUR
 
 
 @dataclass(frozen=True)

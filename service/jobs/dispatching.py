@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from service.analysis.arrays import DAY, SECOND
+from service.analysis.time_units import DAY, SECOND
 from service.errors import Conflict
 from service.jobs.broker import Lane
 from service.jobs.runtime import Runtime

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.analysis.arrays import DAY, HOUR, MINUTE
 from service.analysis.clock import MILLISECOND
 from service.analysis.readings import Measure, Readings, Role
+from service.analysis.time_units import DAY, HOUR, MINUTE
 from service.ingest.batch import Batch
 from service.ingest.normalise import CHANNEL_TYPES
 from service.jobs.dispatching import event_of, now, release, server_of

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from service.errors import InvalidInput, NoModel, Refusal
+from service.errors import InvalidInput, NoModel, Refusal, Unavailable
 from service.profiles.catalogue import scope_of
 from service.profiles.kind import Answer, AnyKind, Scope, Subject
 from service.profiles.shelf import Model, Shelf
@@ -117,6 +117,8 @@ class Answerer:
                 batch = [index for index, _ in asked[first : first + SUBJECTS_AT_ONCE]]
                 predicted = self.kind.predict(model, self.source, [subjects[index] for index in batch], query)
                 for index, answer in zip(batch, predicted, strict=True):
+                    if isinstance(answer, Unavailable):  # it says nothing about the site, so it is not stored
+                        raise answer
                     if isinstance(answer, Answer):
                         answer.site, answer.model_id = subjects[index].site.name, model.id
                     made[index] = answer

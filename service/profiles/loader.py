@@ -5,10 +5,11 @@ from datetime import date
 
 import numpy as np
 
-from service.analysis.arrays import DAY, Ints
+from service.analysis.arrays import Ints
 from service.analysis.clock import date_of, instant, slot_edges
 from service.analysis.days import Days, DayState
 from service.analysis.faults import spikes
+from service.analysis.time_units import DAY
 from service.analysis.usable_days import judge
 from service.profiles.basis import CONSUMPTION, METERED, NET, Quantity, combine, members
 from service.profiles.source import Source, Span, overall

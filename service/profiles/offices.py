@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import AfterValidator, StringConstraints
 
 from service.analysis import calendar
-from service.analysis.arrays import DAY, Dates, Mask
+from service.analysis.arrays import Dates, Mask
 from service.analysis.days import Days
 from service.analysis.occupancy.hours import WorkingHours
-from service.errors import Refusal
+from service.analysis.time_units import DAY
+from service.errors import InsufficientData, Refusal
 from service.profiles.basis import CONSUMPTION, members
 from service.profiles.kind import (
     Caution,
@@ -64,7 +65,7 @@ class OfficeKind(Kind[KindSettings, KindQuery, KindAnswer]):
         for subject in subjects:
             try:
                 answers.append(self.predict_site(model, source, subject.site, query))
-            except Refusal as refusal:
+            except InsufficientData as refusal:
                 answers.append(refusal)
         return answers
 

@@ -7,13 +7,13 @@ from datetime import date, datetime
 import numpy as np
 from pydantic import BaseModel, Field
 
-from service.analysis.arrays import HOUR
 from service.analysis.clock import date_of, moment_of, slot_edges
 from service.analysis.days import Days, DayState
 from service.analysis.faults import error_codes
 from service.analysis.quality import Periods, inspect
 from service.analysis.readings import LEVEL_UNITS, Readings, Role
 from service.analysis.resampling import disjoint, onto
+from service.analysis.time_units import HOUR
 from service.profiles.catalogue import all_kinds, eligible
 from service.profiles.cautions import count_states
 from service.profiles.loader import load_days

@@ -5,10 +5,11 @@ from datetime import date
 
 import numpy as np
 
-from service.analysis.arrays import DAY, MINUTE, Ints
+from service.analysis.arrays import Ints
 from service.analysis.clock import date_of, instant, slot_edges
 from service.analysis.readings import LEVEL_UNITS, Measure, Readings, Role
 from service.analysis.resampling import Binned, onto, total
+from service.analysis.time_units import DAY, MINUTE
 from service.errors import InsufficientData, NotFound, TooLarge
 from service.profiles.basis import SUMS, combine, members
 from service.profiles.source import Source, Span, overall

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.analysis.arrays import DAY, HOUR
 from service.analysis.faults import error_codes
 from service.analysis.readings import Measure, Readings
 from service.analysis.registers import LONGEST_STEP, differences
+from service.analysis.time_units import DAY, HOUR
 from service.store import appliances, channels, events, readings, signals, sites
 from service.store.channels import Channel, Feed
 from service.store.database import Database

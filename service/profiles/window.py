@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from service.analysis.arrays import DAY
 from service.analysis.clock import date_of, instant
+from service.analysis.time_units import DAY
 from service.errors import InvalidInput
 from service.store.sites import Site
 

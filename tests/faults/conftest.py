@@ -15,6 +15,13 @@ QUICK_TO_NOTICE = {"job_lease": "PT4S"}
 
 
 @pytest.fixture(scope="module")
+def postgres(postgres):
+    """Another one than the shared, which tests here may stop."""
+    with servers.Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
 def own_embedded(tmp_path_factory):
     with servers.Service(tmp_path_factory.mktemp("faults")) as service:
         yield service

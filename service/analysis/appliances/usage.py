@@ -8,8 +8,9 @@ import numpy as np
 
 from service.analysis.appliances.cycles import Cycles
 from service.analysis.appliances.periods import Periods
-from service.analysis.arrays import HOUR, Dates, Floats, Ints
+from service.analysis.arrays import Dates, Floats, Ints
 from service.analysis.calendar import WEEKDAYS, weekday
+from service.analysis.time_units import HOUR
 
 CYCLES, HOURS, OBSERVED = range(3)
 YEAR_DAYS = 365

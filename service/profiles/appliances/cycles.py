@@ -11,8 +11,8 @@ from typing import NamedTuple
 from service.analysis.appliances.appliance_types import ApplianceType, milliseconds
 from service.analysis.appliances.cycles import Cycles, cycles_in_power, cycles_in_signals
 from service.analysis.appliances.periods import Periods
-from service.analysis.arrays import DAY
 from service.analysis.clock import date_of, instant
+from service.analysis.time_units import DAY
 from service.profiles.appliances.plugs import PIECE, power_pieces
 from service.profiles.kind import Subject
 from service.profiles.source import Source, Span, overall

@@ -13,9 +13,10 @@ from pydantic import Field
 from service.analysis.appliances.appliance_types import ApplianceType, Text, Watts, milliseconds
 from service.analysis.appliances.power import daily_standby
 from service.analysis.appliances.statuses import Home, minute_means
-from service.analysis.arrays import DAY, HOUR, MINUTE, Floats, Ints
+from service.analysis.arrays import Floats, Ints
 from service.analysis.clock import date_of, instant, slot_edges
 from service.analysis.readings import Readings
+from service.analysis.time_units import DAY, HOUR, MINUTE
 from service.errors import InsufficientData, InvalidInput
 from service.profiles.cautions import Trust, low_coverage
 from service.profiles.kind import (

@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from service.analysis.arrays import HOUR, MINUTE, Floats, Ints
+from service.analysis.arrays import Floats, Ints
 from service.analysis.clock import date_of
 from service.analysis.demand_response import baseline
 from service.analysis.demand_response.baseline import TRIAL_DAYS, Parts, Rule, Stretches
 from service.analysis.demand_response.reduction import Comparison
+from service.analysis.time_units import HOUR, MINUTE
 from service.profiles.basis import NET, members
 from service.profiles.demand_response.hours import by_zone, same_hours
 from service.profiles.source import Source

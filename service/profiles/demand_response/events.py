@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from service.analysis.arrays import DAY
 from service.analysis.clock import date_of, instant
+from service.analysis.time_units import DAY
 from service.errors import Conflict, InvalidInput
 from service.profiles.demand_response.hours import STEP, Hours, place
 from service.store import events, sites

@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from service.analysis import calendar
-from service.analysis.arrays import MINUTE, Floats, Ints, Mask
+from service.analysis.arrays import Floats, Ints, Mask
 from service.analysis.clock import MILLISECOND, date_of, instant, moment_of
+from service.analysis.time_units import MINUTE
 from service.analysis.usable_days import HABITUAL_SHARE
 from service.errors import InvalidInput
 from service.profiles.loader import load_between

@@ -9,11 +9,11 @@ import numpy as np
 import orjson
 from pydantic import ConfigDict, Field, ValidationError, create_model
 
-from service.analysis.arrays import HOUR
 from service.analysis.clock import MILLISECOND, moment_of
 from service.analysis.demand_response.baseline import PRESETS, Rule
 from service.analysis.demand_response.cohort import measured_share
 from service.analysis.demand_response.reduction import CONFIDENCE, Comparison
+from service.analysis.time_units import HOUR
 from service.errors import Conflict, InsufficientData, InvalidInput, Unavailable
 from service.profiles.demand_response import measurement_reply as reply
 from service.profiles.demand_response.comparing import Compared, Grid, compare

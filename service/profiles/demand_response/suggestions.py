@@ -9,10 +9,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from service.analysis.arrays import DAY, HOUR, Floats, Mask
+from service.analysis.arrays import Floats, Mask
 from service.analysis.clock import date_of, slot_edges
 from service.analysis.readings import Readings, Role
 from service.analysis.resampling import onto
+from service.analysis.time_units import DAY, HOUR
 from service.ingest.roles import words_of
 from service.profiles.appliances.cycles import Activity, activities
 from service.profiles.kind import Subject

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.analysis.arrays import HOUR, Ints
+from service.analysis.arrays import Ints
 from service.analysis.clock import moment_of
 from service.analysis.demand_response import outlook
 from service.analysis.demand_response.cohort import ASSUMED_SHARE, Promise, hold_back
 from service.analysis.demand_response.outlook import FEWEST_DAYS, HISTORY_DAYS, LONGEST_LEAD, Outlook
+from service.analysis.time_units import HOUR
 from service.errors import InsufficientData, NoModel
 from service.profiles.demand_response import forecasts
 from service.profiles.demand_response.events import MOST_SITES, bookings_around, unavailable

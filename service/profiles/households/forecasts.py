@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from service.analysis import calendar
-from service.analysis.arrays import DAY, Dates, Floats, Ints, Mask
+from service.analysis.arrays import Dates, Floats, Ints, Mask
 from service.analysis.clock import date_of, instant, moment_of, slot_edges
 from service.analysis.days import Days, DayState
 from service.analysis.households.day_ahead import DayAhead
 from service.analysis.households.forecast import Forecast
 from service.analysis.households.history import FEWEST_DAYS, LOOKBACK, History
+from service.analysis.time_units import DAY
 from service.profiles.basis import CONSUMPTION
 from service.profiles.cautions import shortfall
 from service.profiles.households.training import SLOTS

@@ -10,12 +10,13 @@ import polars as pl
 from pydantic import Field
 
 from service.analysis import calendar, evaluation
-from service.analysis.arrays import HOUR, Dates, Floats, Ints
+from service.analysis.arrays import Dates, Floats, Ints
 from service.analysis.clock import instant, moment_of
 from service.analysis.occupancy import candidates, count_studies, counts
 from service.analysis.occupancy.candidates import FROM_THE_CLOCK, Candidate
 from service.analysis.occupancy.features import Office
 from service.analysis.occupancy.hours import LONGEST_CLOSURE, WorkingHours, head_counts, measured_hours
+from service.analysis.time_units import HOUR
 from service.errors import InsufficientData
 from service.profiles import offices
 from service.profiles.basis import CONSUMPTION, members

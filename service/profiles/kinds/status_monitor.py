@@ -14,9 +14,10 @@ from service.analysis.appliances.appliance_types import Duration, Text, millisec
 from service.analysis.appliances.power import threshold_above
 from service.analysis.appliances.status_map import FOLDS, Score, StatusMap
 from service.analysis.appliances.statuses import distinct
-from service.analysis.arrays import DAY, MINUTE, Ints, Mask
+from service.analysis.arrays import Ints, Mask
 from service.analysis.clock import instant, moment_of
 from service.analysis.clustering.som import Sheet, best_neurons
+from service.analysis.time_units import DAY, MINUTE
 from service.errors import InsufficientData, InvalidInput, Refusal
 from service.profiles.appliances.plugs import (
     MOST_APPLIANCES,

@@ -26,11 +26,12 @@ from service.analysis.appliances.usage_classifiers import (
     log_probabilities,
 )
 from service.analysis.appliances.usage_studies import Trial, fit_classifier
-from service.analysis.arrays import DAY, Floats
+from service.analysis.arrays import Floats
 from service.analysis.clock import date_of, moment_of, slot_edges
 from service.analysis.clustering.indices import vote
 from service.analysis.clustering.kmeans import sweep
 from service.analysis.evaluation import agreement
+from service.analysis.time_units import DAY
 from service.errors import InsufficientData, Refusal
 from service.profiles.appliances.cycles import Activity, activities
 from service.profiles.cautions import low_coverage
