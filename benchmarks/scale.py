@@ -3,9 +3,11 @@
 import os
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
+import polars as pl
 import psycopg
 
 from benchmarks.harness import compare, figure, scaled, timed
@@ -32,11 +34,19 @@ def settle(api):
     servers.eventually(lambda: all(job["finished_at"] for job in api.call("GET", "/jobs")["items"]), 3600)
 
 
+def pieces(homes, start, days):
+    """Every home has `mains`, and a fifth also have the `ac` circuit that comfort groups need."""
+    for number, first in enumerate(range(0, homes, HOMES_AT_ONCE)):
+        fleet = simulate_homes(
+            min(HOMES_AT_ONCE, homes - first), start, days, first=first, circuits=number % 5 == 0
+        )
+        yield replace(fleet, readings=fleet.readings.filter(pl.col("channel").is_in(["mains", "ac"])))
+
+
 def load_year(api, homes):
     """Seconds spent in requests, without those spent simulating."""
     seconds = 0
-    for first in range(0, homes, HOMES_AT_ONCE):
-        fleet = simulate_homes(min(HOMES_AT_ONCE, homes - first), START, DAYS, first=first)
+    for fleet in pieces(homes, START, DAYS):
         seconds += timed(lambda: api.load(fleet))[0]  # noqa: B023
     return seconds
 
@@ -48,10 +58,14 @@ def train_and_score(api, kinds=KINDS):
 
 
 def night(api, day):
-    api.upload("/readings", day)
-    assert api.wait(api.call("POST", "/refresh"))["status"] == "succeeded"
-    for kind in KINDS:
-        api.get("/assignments", params={"kind": kind}, headers={"Accept": PARQUET}).raise_for_status()
+    def export():
+        for kind in KINDS:
+            api.get("/assignments", params={"kind": kind}, headers={"Accept": PARQUET}).raise_for_status()
+
+    uploading, _ = timed(lambda: api.upload("/readings", day))
+    refreshing, job = timed(lambda: api.wait(api.call("POST", "/refresh")))
+    assert job["status"] == "succeeded"
+    print(f"A night: upload {uploading:.1f} s, refresh {refreshing:.1f} s, export {timed(export)[0]:.1f} s")
 
 
 @contextmanager
@@ -59,7 +73,7 @@ def warm_cluster(postgres):
     """With two workers that have imported their libraries and loaded their kernels."""
     with tempfile.TemporaryDirectory() as folder, servers.cluster(folder, postgres, workers=2) as service:
         warming = service.client()
-        warming.load(simulate_homes(30, START, 60))
+        warming.load(next(pieces(30, START, 21)))
         for kind in KINDS:
             for job in [warming.call("POST", "/models", json={"kind": kind}) for _ in range(2)]:
                 warming.wait(job)
@@ -72,7 +86,7 @@ def fleet_of(postgres, homes, also=lambda service, api: None):
         api = service.client()
         loading = load_year(api, homes)
         training, _ = timed(lambda: train_and_score(api))
-        day = simulate_homes(homes, START + timedelta(DAYS), 1).readings
+        day = pl.concat(fleet.readings for fleet in pieces(homes, START + timedelta(DAYS), 1))
         nightly, _ = timed(lambda: night(api, day))
         print(
             f"{homes:,} homes: load {loading:.1f} s, train and score {training:.1f} s, night {nightly:.1f} s"
