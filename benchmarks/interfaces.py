@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import io
+import multiprocessing
 import os
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import date
 from pathlib import Path
 
@@ -104,7 +106,9 @@ def predictions(service):
     busy = [threading.Thread(target=repeat, args=(action,)) for action in actions]
     for thread in busy:
         thread.start()
-    loaded = np.percentile(latencies(service.url, api.key, 8, 2 * SECONDS), 99)
+    # In another process, or the threads that upload would delay the clock-watcher itself.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        loaded = np.percentile(apart.submit(latencies, service.url, api.key, 8, 2 * SECONDS).result(), 99)
     stopped.set()
     for thread in busy:
         thread.join()

@@ -1,6 +1,8 @@
 """Who is calling. Every route under /v1 takes one of the callers below."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request, Security
@@ -38,14 +40,23 @@ class Caller:
             return sites.get(connection, self.tenant_id, name)
 
 
-def authenticate(
+async def presented(
     request: Request,
     needed: SecurityScopes,
     credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)],
-) -> Caller:
-    runtime: Runtime = request.app.state.runtime
+) -> Callable[[], Caller]:
+    """The check of the request's key, still to be made."""
     if credentials is None:
         raise Unauthenticated("Send an API key in the header `Authorization: Bearer KEY`.")
+    return partial(_check, request, needed, credentials)
+
+
+def authenticate(check: Annotated[Callable[[], Caller], Depends(presented)]) -> Caller:
+    return check()
+
+
+def _check(request: Request, needed: SecurityScopes, credentials: HTTPAuthorizationCredentials) -> Caller:
+    runtime: Runtime = request.app.state.runtime
     with runtime.database.read() as connection:
         key = keys.authenticate(connection, credentials.credentials)
     if key is None:
@@ -63,3 +74,5 @@ Dispatcher = Annotated[Caller, Security(authenticate, scopes=["dispatch"])]
 Admin = Annotated[Caller, Security(authenticate, scopes=["admin"])]
 # Whoever may start a job may follow it.
 JobWatcher = Annotated[Caller, Security(authenticate, scopes=["read", "train", "dispatch"])]
+# For the busiest routes, which call it first thing. That spares them a second trip to the thread pool.
+UncheckedReader = Annotated[Callable[[], Caller], Security(presented, scopes=["read"])]

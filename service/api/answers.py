@@ -4,12 +4,12 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, Field, create_model
+from fastapi import APIRouter, Path, Request, Response
+from pydantic import BaseModel, Field, ValidationError, create_model
 from starlette.background import BackgroundTask
 
 from service.api import problems
-from service.api.access import Caller, Reader
+from service.api.access import Caller, UncheckedReader
 from service.api.parameters import ApplianceName, Name, SiteName
 from service.errors import NotFound, Refusal, Unavailable
 from service.jobs import refreshing
@@ -45,23 +45,38 @@ def add_answer_route(router: APIRouter, path: str, kind: AnyKind, example: str =
 
     named = Path(description="Your id for the site.", examples=[example])
 
-    def for_site(caller: Reader, site: Annotated[Name, named], query: Annotated[asked, Query()]) -> Response:
-        return _answer(caller, kind, site, None, query)
+    # Parsed here and not by FastAPI, which spends more on a query's model than a stored answer takes to read.
+    def parsed(request: Request) -> BaseModel:
+        try:
+            return asked.model_validate(dict(request.query_params))
+        except ValidationError as error:
+            raise problems.invalid(error.errors(), "query") from None
+
+    def for_site(check: UncheckedReader, site: Annotated[Name, named], request: Request) -> Response:
+        return _answer(check(), kind, site, None, parsed(request))
 
     def for_appliance(
-        caller: Reader,
-        site: SiteName,
-        appliance: ApplianceName,
-        query: Annotated[asked, Query()],
+        check: UncheckedReader, site: SiteName, appliance: ApplianceName, request: Request
     ) -> Response:
-        return _answer(caller, kind, site, appliance, query)
+        return _answer(check(), kind, site, appliance, parsed(request))
 
+    parameters = [
+        {
+            "name": name,
+            "in": "query",
+            "required": False,
+            "description": schema.get("description"),
+            "schema": schema,
+        }
+        for name, schema in asked.model_json_schema()["properties"].items()
+    ]
     router.add_api_route(
         path,
         for_appliance if kind.scope == Scope.APPLIANCE_TYPE else for_site,
         response_model=kind.answer,
         name=f"get_{path.rsplit('/', 1)[1].replace('-', '_')}",
         description=kind.__doc__,
+        openapi_extra={"parameters": parameters},
     )
 
 

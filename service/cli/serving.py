@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from service.cli.local import DataDir, settings_with
 from service.errors import InvalidInput
 
 CORES = os.cpu_count() or 1
+SWITCH_SECONDS = 0.0005  # how long an upload's thread may keep a small request waiting for the interpreter
 SHUTDOWN_SECONDS = 30  # for requests that are under way
 
 
@@ -47,6 +49,7 @@ def serve(
         signal.signal(signal.SIGTERM, lambda *_: stopped.set())
         app = create_app(runtime)
         collect_garbage_rarely()
+        sys.setswitchinterval(SWITCH_SECONDS)
         uvicorn.run(
             app,
             host=host,

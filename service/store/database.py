@@ -25,6 +25,7 @@ SQLITE_PRAGMAS = (
     "synchronous = FULL",
     "foreign_keys = ON",
     "secure_delete = ON",
+    f"journal_size_limit = {2**26}",
 )
 
 
@@ -118,6 +119,12 @@ class Database:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+    def flush_log(self) -> None:
+        """After an erasure, so that SQLite's write-ahead log keeps no copy of what was erased."""
+        if self.is_sqlite:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def ping(self) -> None:
         with self.read() as connection:

@@ -13,7 +13,7 @@ import numpy as np
 
 from service.analysis.arrays import Floats, Ints, kernel
 
-SEARCH_POINTS = 8_000
+SEARCH_POINTS, MOST_SEARCH_POINTS = 8_000, 40_000
 SETTLE_POINTS = 120_000
 CANDIDATES = 4  # points tried as each new centre
 MOST_PASSES = 200
@@ -39,7 +39,8 @@ def kmeans(
     """Cluster finite points[point, feature]. Fewer distinct points than `clusters` give fewer clusters."""
     cloud = _Cloud.of(points, weights)
     random = np.random.default_rng(seed)
-    sample = cloud.sample(SEARCH_POINTS, random)
+    # Beside the assignment of millions of points, a larger search costs little.
+    sample = cloud.sample(max(SEARCH_POINTS, min(len(points) // 50, MOST_SEARCH_POINTS)), random)
     return cloud.finish(sample.search(clusters, max(restarts, 1), random), random)
 
 

@@ -101,4 +101,5 @@ def erase_site(caller: Admin, site: SiteName) -> Response:
             connection, *(refit_job(connection, one) for one in emptied if one.active and not one.site_id)
         )
     caller.runtime.publish()
+    caller.database.flush_log()
     return Response(status_code=204)
