@@ -28,6 +28,7 @@ class Series:
     unit: str
     basis: str
     binned: Binned
+    channel: Channel | None = None  # when the values are one channel's, as sent
 
 
 def read_series(
@@ -58,7 +59,14 @@ def read_series(
             onto(edges, intervals[one.id], level=unit in LEVEL_UNITS, since=extents.get(one.id, (0, 0))[0])
             for one in channels
         ]
-        return Series(edges, resolution, unit, name or Role.IMPORT, total(edges, parts))
+        return Series(
+            edges,
+            resolution,
+            unit,
+            name or Role.IMPORT,
+            total(edges, parts),
+            channels[0] if len(channels) == 1 else None,
+        )
     summed = combine(name or Role.IMPORT, channels, intervals, extents, edges)
     return Series(edges, resolution, unit, summed.basis, summed.binned)
 

@@ -141,6 +141,16 @@ def test_a_download_can_be_uploaded_again(api, media_type):
         assert read(other) == read(api)
 
 
+@pytest.mark.parametrize("channels", [["mains"], ["peak", "controlled load"]])
+def test_a_download_that_is_sent_back_is_not_counted_twice(api, channels):
+    send(api, *(series([1.0, 2.0], channel=channel) for channel in channels))
+    before = read(api)
+    api.call(
+        "POST", "/readings", content=api.get("/sites/a/readings", headers={"Accept": "text/csv"}).content
+    )
+    assert read(api) == before == [len(channels), 2 * len(channels)]
+
+
 def test_a_channel_is_the_same_in_any_letter_case(either_api):
     send(either_api, series([1.0], channel="Import"))
     assert send(either_api, series([1.0, 2.0], channel="IMPORT")) == {"inserted": 1, "unchanged": 1}

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field, TypeAdapter
 
 from service.analysis.clock import MILLISECOND, moment_of
-from service.analysis.readings import LEVEL_UNITS
+from service.analysis.readings import LEVEL_UNITS, Role
 from service.api.access import Reader
 from service.api.parameters import SiteName
 from service.api.tables import AS_TABLE, TableType, table_response
@@ -63,7 +63,9 @@ def get_readings(
     if table_type:
         table = pl.DataFrame({"start": series.edges[:-1], "value": values, "coverage": coverage}).select(
             site=pl.lit(site),
-            channel=pl.lit(series.basis, pl.String),
+            channel=pl.lit(series.channel.name if series.channel else series.basis, pl.String),
+            # So that a sum which is uploaded again is not added to its own parts.
+            role=pl.lit(series.channel.role if series.channel else Role.OTHER, pl.String),
             timestamp=pl.col("start").cast(pl.Datetime("ms", "UTC")),
             value=pl.col("value").fill_nan(None),
             unit=pl.lit(series.unit),
