@@ -120,7 +120,7 @@ def every_call(service, homes):
     """The examples of the OpenAPI document, against the demo's fleet."""
     api = service.client()
     with contextlib.redirect_stdout(io.StringIO()):
-        populate(api, homes)
+        populate(api, homes, offices=1)
     seconds = {}
     for kind in api.call("GET", "/kinds")["items"]:
         api.wait(api.call("POST", "/refresh"))
@@ -143,9 +143,9 @@ def main():
     with servers.Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         with servers.cluster(folder, postgres, log_level="info") as service:
             predictions(service)
-            columns = {f"cluster {homes}": every_call(service, homes) for homes in (30, scaled(300, 31))}
+            columns = {f"cluster {homes}": every_call(service, homes) for homes in (30, scaled(200, 31))}
         with servers.Service(Path(folder)) as service:
-            columns |= {f"embedded {homes}": every_call(service, homes) for homes in (30, scaled(300, 31))}
+            columns |= {f"embedded {homes}": every_call(service, homes) for homes in (30, scaled(200, 31))}
     print("\nMilliseconds, by mode and number of homes, where one is over 20:", *columns, sep=" | ")
     slowest = {
         name: max(column[name] for column in columns.values()) for name in next(iter(columns.values()))

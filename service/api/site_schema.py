@@ -25,7 +25,7 @@ def _zones() -> dict[str, str]:
 class SiteFields(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
-        json_schema_extra={"examples": [{"timezone": "Europe/Zurich", "kind": "household", "country": "CH"}]},
+        json_schema_extra={"examples": [{"timezone": "Australia/Sydney", "kind": "household", "country": "AU"}]},
     )
 
     timezone: str = Field("UTC", description="An IANA name. Days and hours are on this clock.")

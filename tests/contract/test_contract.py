@@ -100,7 +100,9 @@ def test_every_route_checks_the_key_the_scope_and_the_tenant(demo):
         assert statuses == [401, 401, 403], (method, path)
         if method == "GET" or (method != "PUT" and "{" in path):
             reply = stranger.request(**request)
-            assert not reply.is_success or not (OWNED.search(path) or "-0000" in reply.text), (method, path)
+            if reply.is_success:  # then it may name the sites that were asked about, but only as not found
+                assert not OWNED.search(path), (method, path)
+                assert reply.text.count("-0000") == reply.text.count('"not-found"'), (method, path)
 
 
 def test_an_estimator_of_another_version_is_refitted(demo):
@@ -118,10 +120,13 @@ def test_an_estimator_of_another_version_is_refitted(demo):
 
 def test_new_occupants_do_not_inherit_a_sites_model(demo):
     path = "/sites/monitored-00000/appliance-groups"
-    model_id = demo.call("GET", path)["model_id"]
+    own = demo.call("GET", "/models?site=monitored-00000&active=true")["items"]
+    assert demo.get(path).is_success
     demo.call("PATCH", "/sites/monitored-00000", json={"occupied_since": "2026-12-20"})
     assert demo.get(path).json()["code"] == "no-model"
-    demo.call("POST", f"/models/{model_id}/activate")
+    demo.call("PATCH", "/sites/monitored-00000", json={"occupied_since": None})
+    for model in own:
+        demo.call("POST", f"/models/{model['id']}/activate")
 
 
 def test_an_erased_site_leaves_no_trace(demo):
