@@ -1,6 +1,5 @@
 """A utility's fleet on PostgreSQL, Redis and Celery: load a year, train, score, and then one night."""
 
-import os
 import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
@@ -116,7 +115,6 @@ def two_workers_and_one(service, api):
 
 
 def main():
-    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # single-core workers
     with servers.Postgres() as postgres:
         small = fleet_of(postgres, scaled(1000, 30))
         large = fleet_of(postgres, scaled(10_000, 300), two_workers_and_one)

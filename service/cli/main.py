@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 
 import typer
@@ -27,6 +28,10 @@ app.command()(backups.restore)
 
 
 def main() -> None:
+    # Our matrices are small, and on a busy machine these libraries' threads spin while they wait for each
+    # other, which makes training several times slower. More workers are the way to use more cores.
+    for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(threads, "1")
     try:
         app()
     except Refusal as refusal:

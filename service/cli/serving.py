@@ -84,9 +84,6 @@ def worker(
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: stopped.set())
     lanes = [Lane.TRAINING] * concurrency + [Lane.DISPATCH]
-    # The processes share the cores, so each one's libraries must not take them all.
-    threads = str(max(1, CORES // concurrency))
-    limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
-    environment = limits | {"LOADLENS_DATA_DIR": str(settings.data_dir.resolve())}
+    environment = {"LOADLENS_DATA_DIR": str(settings.data_dir.resolve())}
     with supervising([["workers.celery_worker", lane] for lane in lanes], environment):
         stopped.wait()
