@@ -38,6 +38,7 @@ def demo(
     for name in ("LOADLENS_DATABASE_URL", "LOADLENS_BROKER_URL"):
         os.environ.pop(name, None)
     key = os.environ["LOADLENS_API_KEY"] = os.environ.get("LOADLENS_API_KEY") or keys.generate()
+    os.environ.setdefault("LOADLENS_LOG_LEVEL", "warning")
     failed = threading.Event()
 
     def fill() -> None:
