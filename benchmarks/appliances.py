@@ -2,14 +2,13 @@
 
 import tempfile
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from minisom import MiniSom
 
-from benchmarks.harness import compare, figure, scaled, timed
+from benchmarks.harness import compare, figure, peak_gigabytes, scaled, timed
 from service.analysis.appliances.appliance_types import ApplianceType
 from service.analysis.appliances.cycles import cycles_in_power
 from service.analysis.appliances.statuses import distinct
@@ -84,14 +83,6 @@ def status_map():
     error, peer_error = (best_neurons(statuses, one)[1].mean() for one in (neurons, peer_neurons))
     figure("Quantisation error, against MiniSom's", error, at_most=peer_error)
     figure("Distinct statuses", len(distinct(statuses)[0]), at_most=2000)
-
-
-def peak_gigabytes(pid):
-    """The most memory that a process, or any that it started, has held."""
-    folder = Path("/proc", str(pid))
-    own = int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    children = [child for task in folder.glob("task/*/children") for child in task.read_text().split()]
-    return max([own, *map(peak_gigabytes, children)])
 
 
 def whole_fleet():

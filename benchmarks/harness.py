@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 # BENCH_SCALE=0.01 shows that the benchmarks run. Its figures mean nothing.
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
@@ -31,3 +32,11 @@ def compare(name, ours, peer, theirs, goal=None, note=""):
 def figure(name, value, unit="", at_most=None):
     verdict = f" (goal {at_most:g} at most, {'met' if value <= at_most else 'MISSED'})" if at_most else ""
     print(f"{name}: {value:.4g} {unit}".rstrip() + verdict, flush=True)
+
+
+def peak_gigabytes(pid):
+    """The most memory that a process, or any that it started, has held."""
+    folder = Path("/proc", str(pid))
+    own = int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
+    children = [child for task in folder.glob("task/*/children") for child in task.read_text().split()]
+    return max([own, *map(peak_gigabytes, children)])

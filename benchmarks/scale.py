@@ -4,12 +4,11 @@ import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
-from pathlib import Path
 
 import polars as pl
 import psycopg
 
-from benchmarks.harness import compare, figure, scaled, timed
+from benchmarks.harness import compare, figure, peak_gigabytes, scaled, timed
 from benchmarks.ingest import bytes_stored
 from service.cli.client import PARQUET
 from service.simulator.homes import simulate_homes
@@ -18,14 +17,6 @@ from tests import servers
 KINDS = ("load-shapes", "household-groups", "comfort-groups", "day-ahead")
 START, DAYS = date(2024, 1, 1), 365
 HOMES_AT_ONCE = 200
-
-
-def peak_gigabytes(process):
-    """The most memory that a process, or any one of its children, has held."""
-    listings = Path(f"/proc/{process.process.pid}/task").glob("*/children")
-    family = [process.process.pid, *(child for listing in listings for child in listing.read_text().split())]
-    statuses = (Path(f"/proc/{member}/status").read_text() for member in family)
-    return max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 2**20
 
 
 def settle(api):
@@ -90,8 +81,13 @@ def fleet_of(postgres, homes, also=lambda service, api: None):
         print(
             f"{homes:,} homes: load {loading:.1f} s, train and score {training:.1f} s, night {nightly:.1f} s"
         )
-        figure("  The API's memory", peak_gigabytes(service), "GB", at_most=2)
-        figure("  A worker's memory", max(map(peak_gigabytes, service.workers)), "GB", at_most=2)
+        figure("  The API's memory", peak_gigabytes(service.process.pid), "GB", at_most=2)
+        figure(
+            "  A worker's memory",
+            max(peak_gigabytes(one.process.pid) for one in service.workers),
+            "GB",
+            at_most=2,
+        )
         figure("  A night", nightly / training, "of the training run", at_most=0.1)
         with psycopg.connect(service.settings["database_url"]) as sql:
             whole = sql.execute("SELECT pg_database_size(current_database())").fetchone()[0]

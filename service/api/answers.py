@@ -13,7 +13,7 @@ from service.api.access import Caller, UncheckedReader
 from service.api.parameters import ApplianceName, Name, SiteName
 from service.errors import NotFound, Refusal, Unavailable
 from service.jobs import refreshing
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.answering import Answerer, Refreshed, to_body
 from service.profiles.kind import AnyKind, Scope, Subject
 from service.store import answers

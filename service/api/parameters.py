@@ -10,7 +10,7 @@ from fastapi import Depends, Path, Query
 from pydantic import BaseModel, BeforeValidator, Field
 
 from service.errors import InvalidInput
-from service.jobs.training import Label
+from service.names import Label
 from service.store.sites import Selection
 
 Name = Annotated[Label, BeforeValidator(unquote)]

@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.window import Day
 from service.store.sites import Site
 
@@ -25,7 +25,9 @@ def _zones() -> dict[str, str]:
 class SiteFields(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
-        json_schema_extra={"examples": [{"timezone": "Australia/Sydney", "kind": "household", "country": "AU"}]},
+        json_schema_extra={
+            "examples": [{"timezone": "Australia/Sydney", "kind": "household", "country": "AU"}]
+        },
     )
 
     timezone: str = Field("UTC", description="An IANA name. Days and hours are on this clock.")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,6 +13,7 @@ from service.errors import Conflict, InsufficientData, InvalidInput, Refusal
 from service.jobs import refreshing
 from service.jobs.runtime import Runtime
 from service.jobs.work import Done, FanOut, NewJob, RetryLater, Work, batches, enqueue
+from service.names import Label
 from service.profiles import plain_data
 from service.profiles.catalogue import eligible, kind_named, subjects_of
 from service.profiles.kind import AnyKind, PlainData, Scope, Trained, Training
@@ -24,7 +25,6 @@ from service.store.models import Version
 from service.store.sites import Selection
 
 CLEARLY_WORSE = 0.05  # a scheduled retraining that scores this much below the active model stays inactive
-Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 
 
 class TrainingRequest(BaseModel):

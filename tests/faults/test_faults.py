@@ -17,8 +17,8 @@ from service.errors import Unavailable
 from service.jobs.broker import TASK, Lane, celery_app
 from service.jobs.folding import fold_all
 from service.store.tables import jobs
+from tests.core.test_storage import read, send, series
 from tests.faults.conftest import ROUNDS, kill_training_worker, with_homes
-from tests.frame.test_storage import read, send, series
 from tests.servers import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds and limits processes as Linux does")

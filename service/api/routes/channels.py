@@ -12,7 +12,7 @@ from service.analysis.readings import Role
 from service.api.access import Caller, Ingester, Reader
 from service.api.parameters import ApplianceName, ChannelName, Page, Paged, SiteName
 from service.errors import InvalidInput
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.intake import new_channel
 from service.profiles.window import Bound
 from service.store import appliances, channels, sites

@@ -11,7 +11,7 @@ from service.api.access import Caller, Reader
 from service.api.answers import add_answer_route
 from service.api.parameters import SiteName
 from service.errors import InsufficientData, NoModel, NotFound
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.answering import SUBJECTS_AT_ONCE, Answerer
 from service.profiles.catalogue import eligible
 from service.profiles.households import precincts

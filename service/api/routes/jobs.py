@@ -10,8 +10,8 @@ from service.api.access import Caller, JobWatcher, Trainer
 from service.api.parameters import Name, Page, Paged
 from service.errors import Conflict, Forbidden
 from service.jobs.broker import Lane
-from service.jobs.training import Label
 from service.jobs.work import NewJob, enqueue
+from service.names import Label
 from service.store import jobs
 from service.store.database import Connection
 from service.store.jobs import Job

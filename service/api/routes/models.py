@@ -12,7 +12,8 @@ from service.api.parameters import Name, Page, Paged
 from service.api.routes.jobs import JobReply, accept
 from service.errors import InvalidInput, NotFound
 from service.jobs import refreshing, training
-from service.jobs.training import Label, TrainingRequest
+from service.jobs.training import TrainingRequest
+from service.names import Label
 from service.profiles.catalogue import all_kinds, kind_named
 from service.profiles.kind import Scope
 from service.profiles.window import Window

@@ -20,7 +20,7 @@ from service.errors import InvalidInput, NotFound, Refusal, TooLarge
 from service.ingest.options import ReadOptions
 from service.ingest.upload import read_cycles, read_readings
 from service.jobs import refreshing
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.answering import Answerer, no_model, to_body
 from service.profiles.catalogue import kind_named, subjects_of
 from service.profiles.given import GivenSource

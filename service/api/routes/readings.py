@@ -13,7 +13,7 @@ from service.analysis.readings import LEVEL_UNITS, Role
 from service.api.access import Reader
 from service.api.parameters import SiteName
 from service.api.tables import AS_TABLE, TableType, table_response
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.series import read_series
 from service.profiles.window import Window, WindowQuery
 from service.store.database import to_json

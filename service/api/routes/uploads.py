@@ -18,7 +18,7 @@ from service.errors import InvalidInput, NotFound
 from service.ingest.batch import Batch, KnownChannels, SignalBatch
 from service.ingest.options import ReadOptions
 from service.ingest.upload import read_cycles, read_power, read_readings, read_signals
-from service.jobs.training import Label
+from service.names import Label
 from service.profiles.intake import Intake, remove
 from service.profiles.window import Bound
 from service.store.channels import APPLIANCE_FEEDS, Feed

@@ -12,8 +12,8 @@ from sqlalchemy import update
 from service.jobs.sweeper import SWEEP_SECONDS
 from service.simulator.homes import simulate_homes
 from service.store.tables import models, schedules
+from tests.core.test_storage import send, series
 from tests.faults.conftest import with_homes
-from tests.frame.test_storage import send, series
 from tests.servers import Service, eventually
 
 KIND = "household-groups"

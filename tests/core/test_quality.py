@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.frame.test_storage import send, series
+from tests.core.test_storage import send, series
 from tests.real_data import load_real
 
 

@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 
 from service.cli.client import Client
 from service.store.tables import metadata
-from tests.frame.test_storage import send, series
+from tests.core.test_storage import send, series
 from tests.servers import ROOT, Service
 
 

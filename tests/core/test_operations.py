@@ -5,9 +5,9 @@ import json
 import httpx
 
 from service.cli.client import Client
+from tests.core.test_models import ANSWER, KIND
+from tests.core.test_storage import read, send, series
 from tests.faults.conftest import with_homes
-from tests.frame.test_models import ANSWER, KIND
-from tests.frame.test_storage import read, send, series
 from tests.servers import Service
 
 
