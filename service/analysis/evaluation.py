@@ -3,7 +3,7 @@
 Scores are plain data, ready for a report. One that the data cannot give is None, never NaN.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -70,18 +70,6 @@ def stratified_folds(classes: NDArray[Any], count: int, *, repeats: int = 1, see
         hand = np.argsort(deck) % count
         folds += [Fold(np.flatnonzero(hand != held), np.flatnonzero(hand == held)) for held in range(count)]
     return folds
-
-
-def out_of_fold(
-    fit_and_predict: Callable[[Ints, Ints], NDArray[Any]], folds: Iterable[Fold]
-) -> tuple[Ints, NDArray[Any]]:
-    """Call `fit_and_predict(train, test)` for each of at least one fold.
-
-    Gives the held-out rows and their predictions[row, ...], end to end, so a row appears once per repeat.
-    """
-    folds = list(folds)
-    predictions = [fit_and_predict(*fold) for fold in folds]
-    return np.concatenate([fold.test for fold in folds]), np.concatenate(predictions)
 
 
 def errors(actual: ArrayLike, predicted: ArrayLike) -> Errors:

@@ -30,9 +30,9 @@ def test_stratified_folds_keep_shares_and_predict_each_row_once_a_repeat():
     classes = np.repeat([0, 1, 2], [10, 5, 1])
     folds = evaluation.stratified_folds(classes, 5, repeats=2)
     assert all(np.bincount(classes[fold.test])[:2].tolist() == [2, 1] for fold in folds)
-    rows, seen = evaluation.out_of_fold(lambda train, test: np.isin(test, train), folds)
+    rows = np.concatenate([fold.test for fold in folds])
     assert np.bincount(rows).tolist() == [2] * 16
-    assert not seen.any()
+    assert not any(np.isin(fold.test, fold.train).any() for fold in folds)
     assert rows[:16].tolist() != rows[16:].tolist()
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from service.analysis.clock import date_of, instant
 from service.analysis.time_units import DAY
 from service.errors import Conflict, InvalidInput
+from service.names import Label
 from service.profiles.demand_response.hours import STEP, Hours, place
 from service.store import events, sites
 from service.store.database import Connection
@@ -19,7 +20,6 @@ from service.store.events import Booking, Event, Status
 from service.store.sites import Selection, Site
 
 MOST_SITES = 100_000
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 
 
 class Signal(BaseModel):
@@ -48,8 +48,8 @@ class Signal(BaseModel):
 
 
 class EventPlan(Hours):
-    sites: list[Name] = Field(min_length=1, max_length=MOST_SITES, description="Those that are called.")
-    control: list[Name] = Field([], max_length=MOST_SITES, description="Those held back for comparison.")
+    sites: list[Label] = Field(min_length=1, max_length=MOST_SITES, description="Those that are called.")
+    control: list[Label] = Field([], max_length=MOST_SITES, description="Those held back for comparison.")
     signal: Signal = Signal()
 
 

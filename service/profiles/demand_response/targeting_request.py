@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from service.profiles.demand_response.events import MOST_SITES, Name
+from service.names import Label
+from service.profiles.demand_response.events import MOST_SITES
 from service.profiles.demand_response.hours import Hours
 from service.profiles.kind import Caution
 from service.profiles.window import Bound
@@ -38,7 +39,7 @@ class TargetRequest(Hours):
         None, ge=0, le=1000, description="For sites with no cap of their own."
     )
 
-    tag: Name | None = None
+    tag: Label | None = None
     kind: Literal["household", "office"] | None = None
     group: Annotated[list[int], Few, OneOrMore] | None = Field(
         None, description="Any of these household groups."
@@ -49,7 +50,7 @@ class TargetRequest(Hours):
     usage_class: Annotated[list[UsageClass], Few, OneOrMore] | None = Field(
         None, description="Of any appliance."
     )
-    appliance_type: Name | None = Field(None, description="It has one. `usage_class` is then of this type.")
+    appliance_type: Label | None = Field(None, description="It has one. `usage_class` is then of this type.")
     occupancy_level: Annotated[list[Level], Few, OneOrMore] | None = Field(
         None, description="On its latest day."
     )

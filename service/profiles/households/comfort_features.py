@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +14,7 @@ from service.analysis.arrays import Floats
 from service.analysis.days import Days, DayState
 from service.analysis.households.comfort import FEWEST_DAYS, Use
 from service.analysis.households.labels import numbered
+from service.names import Label
 from service.profiles.households.training import HouseholdSettings, Resolution
 from service.profiles.loader import load_days
 from service.profiles.source import Source
@@ -28,22 +29,21 @@ HIGHEST_RATING = 40  # ratings, head counts and thermostat settings lie below it
 WORDS = {"yes": 1, "true": 1, "no": 0, "false": 0}
 DISTINCTIVE = 0.5  # standard deviations from the fleet's mean, beyond which a label names a feature
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
 Facts = dict[str, float]
 
 
 class ComfortSettings(HouseholdSettings):
     published: ClassVar = {"group_on": "map"}
 
-    channel: Name = Field("ac", description="The air conditioner's circuit.")
+    channel: Label = Field("ac", description="The air conditioner's circuit.")
     season: Literal["all", "summer", "winter"] = Field("all", description="Count one season's days only.")
     standby_watts: float = Field(
         100, ge=0, le=10_000, description="Intervals up to this mean power are idle."
     )
-    floor_area: Name | None = Field(
+    floor_area: Label | None = Field(
         None, description="The attribute that holds it, in m². By default, one with `area` in its name."
     )
-    survey: list[Name] | None = Field(
+    survey: list[Label] | None = Field(
         None,
         max_length=MOST_QUESTIONS,
         description="Attributes to group by. By default, all ratings, small counts, and yes or no answers.",
