@@ -3,14 +3,19 @@
 import gzip
 import io
 import json
+import resource
+import sys
 import zipfile
 
 import polars as pl
 import pytest
 
+from benchmarks.harness import peak_gigabytes
+from service.api.middleware import MAX_JSON_BYTES
 from service.errors import InvalidInput, TooLarge, UnsupportedFormat
 from service.ingest.limits import MAX_BODY_BYTES, MAX_COLUMNS, MAX_DOCUMENT_BYTES, MAX_ROWS, MEBIBYTE
 from tests.ingest.files import green_button, lines, parquet, read, xlsx, zipped
+from tests.servers import Service
 
 HOME = {"site": "home", "unit": "kWh", "timezone": "UTC", "resolution": "PT30M"}
 
@@ -104,3 +109,13 @@ def test_stamps_lie_between_1970_and_2100(body):
 def test_other_formats(body):
     with pytest.raises(UnsupportedFormat):
         read(body, **HOME)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps and measures memory as Linux does")
+def test_the_service_refuses_each_within_a_cap_on_memory_and_time(tmp_path):
+    with Service(tmp_path) as service, service.client() as api:
+        resource.prlimit(service.process.pid, resource.RLIMIT_DATA, (4 * 2**30,) * 2)
+        for limit, body in TOO_LARGE.items():
+            assert api.post("/readings?site=a&unit=kWh", content=body(), timeout=60).status_code == 413, limit
+        assert api.put("/sites/a", content=bytes(MAX_JSON_BYTES + 1)).status_code == 413
+        assert peak_gigabytes(service.process.pid) < 2
