@@ -181,7 +181,6 @@ def upgrade() -> None:
         sa.UniqueConstraint("site_id", "name", name="appliances_unique_site_id_name"),
         sqlite_autoincrement=True,
     )
-    op.create_index("appliances_by_type", "appliances", ["type"])
     op.create_table(
         "channels",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -239,7 +238,7 @@ def upgrade() -> None:
         sa.Column("lease_until", sa.DateTime(timezone=True), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("model_id", sa.Text(), nullable=True),
-        sa.Column("result", sa.JSON(), nullable=True),
+        sa.Column("result", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("error_code", sa.Text(), nullable=True),
         sa.Column("part", sa.LargeBinary(), nullable=True),

@@ -146,7 +146,7 @@ appliances = numbered(
     "appliances",
     owner("site_id", "sites"),
     required("name", Text),
-    required("type", Text, index=True),
+    required("type", Text),
     required("observed", JSON, default=[]),
     UniqueConstraint("site_id", "name"),
 )
