@@ -8,9 +8,9 @@ from fastapi import APIRouter, BackgroundTasks, Body, Depends, Path, Query, Resp
 from pydantic import BaseModel, Field
 
 from service.analysis.clock import MILLISECOND, moment_of
-from service.api.access import Caller, Dispatcher, Reader
+from service.api.access import Dispatcher, Reader
 from service.api.parameters import Name, Page, Paged
-from service.api.routes.jobs import JobReply
+from service.api.routes.jobs import JobReply, accepted
 from service.errors import Conflict, Unavailable
 from service.jobs import dispatching, refreshing
 from service.profiles.demand_response import events as recording
@@ -20,7 +20,7 @@ from service.profiles.demand_response.measurement_reply import Measurement
 from service.profiles.demand_response.targeting import target
 from service.profiles.demand_response.targeting_request import TargetRequest, Targets
 from service.profiles.demand_response.traits import Traits
-from service.store import events, jobs
+from service.store import events
 from service.store.database import Connection
 from service.store.events import Event, Status
 
@@ -86,13 +86,6 @@ def _traits(caller: Reader, afterwards: BackgroundTasks) -> Traits:
 KnownTraits = Annotated[Traits, Depends(_traits)]
 
 
-def _accepted(caller: Caller, job_id: str, response: Response) -> JobReply:
-    caller.runtime.publish()
-    response.headers["Location"] = f"/v1/jobs/{job_id}"
-    with caller.database.read() as connection:
-        return JobReply.of(connection, jobs.get(connection, caller.tenant_id, job_id))
-
-
 @router.post("/demand-response/targets")
 def choose_targets(
     traits: KnownTraits,
@@ -138,7 +131,7 @@ def dispatch_event(caller: Dispatcher, event: EventName, response: Response) -> 
         found = events.get(connection, caller.tenant_id, event, lock=True)
         dispatching.server_of(caller.runtime, caller.tenant_id).close()
         job_id = dispatching.begin(connection, found)
-    return _accepted(caller, job_id, response)
+    return accepted(caller, job_id, response)
 
 
 @router.post(f"{EVENT}/cancel")
@@ -163,7 +156,7 @@ def collect_reports(caller: Dispatcher, event: EventName, response: Response) ->
         if found.status != Status.DISPATCHED:
             raise Conflict(f"Event {event!r} is {found.status}, so it has no reports.", code="not-dispatched")
         job_id = dispatching.queue(connection, "collect-reports", found)
-    return _accepted(caller, job_id, response)
+    return accepted(caller, job_id, response)
 
 
 @router.get(f"{EVENT}/measurement")

@@ -54,7 +54,12 @@ def accept(caller: Caller, new: NewJob, response: Response) -> JobReply:
     """Queue a job for a route that answers 202."""
     with caller.database.write() as connection:
         (job_id,) = enqueue(connection, new)
-        reply = JobReply.of(connection, jobs.get(connection, caller.tenant_id, job_id))
+    return accepted(caller, job_id, response)
+
+
+def accepted(caller: Caller, job_id: str, response: Response) -> JobReply:
+    """The 202 for a job that has been committed."""
+    reply = get_job(caller, job_id)
     caller.runtime.publish()
     response.headers["Location"] = f"/v1/jobs/{job_id}"
     return reply
