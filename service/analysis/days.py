@@ -68,4 +68,10 @@ class Days:
     @cached_property
     def state_counts(self) -> Ints:
         """[site, DayState]: the days of its window."""
-        return (self.inside[..., None] & (self.state[..., None] == np.arange(len(DayState)))).sum(axis=1)
+        keys = np.arange(len(self.state))[:, None] * len(DayState) + self.state
+        return np.bincount(keys[self.inside], minlength=len(keys) * len(DayState)).reshape(-1, len(DayState))
+
+    @cached_property
+    def listed_counts(self) -> list[tuple[int, ...]]:
+        """`state_counts`, for looking at one site after another."""
+        return list(map(tuple, self.state_counts.tolist()))

@@ -4,8 +4,6 @@ A level that a channel reaches on several days, or holds for hours, is real. So 
 from its first day, and any rise by its fourth.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from service.analysis.faults import higher_neighbour, spikes
@@ -13,6 +11,7 @@ from service.analysis.readings import Readings
 from service.analysis.streams import Streams
 from service.arrays import Floats, Ints, Mask, kernel
 from service.clock.units import DAY, HOUR
+from service.distinct import Distinct
 
 HISTORY = 28 * DAY  # to either side
 DAYS_TO_BE_REAL = 3  # other days on which a level is reached
@@ -30,13 +29,13 @@ POSSIBLE = {"degC": (-90, 500), "persons": (0, np.inf)}
 DAYS_THAT_SHOW_THE_USUAL = 7
 
 
-def suspects(streams: Streams, units: Sequence[str | None]) -> Ints:
+def suspects(streams: Streams, units: Distinct[str | None]) -> Ints:
     """The rows that may have a stray. A look at all rows together clears nearly every one."""
-    readings, is_energy = streams.readings, np.array([unit == "kWh" for unit in units], bool)
+    readings, is_energy = streams.readings, units.array(lambda unit: unit == "kWh", bool)
     size, shortest = streams.extremes.size, streams.extremes.shortest.clip(1)
     peak_kw = size * HOUR / shortest * is_energy
     doubted = (peak_kw > FAR_KW) | (size >= PLACEHOLDERS.min())
-    doubted |= np.array([unit in POSSIBLE for unit in units], bool)
+    doubted |= units.array(lambda unit: unit in POSSIBLE, bool)
     if len(high := np.flatnonzero(~doubted & (peak_kw > TOTAL_KW))):
         bounds, least_kwh = (streams.firsts[high], streams.ends[high]), TOTAL_KW * shortest[high] / HOUR
         doubted[high] = _has_day_total(readings.start, readings.value, *bounds, least_kwh)

@@ -9,8 +9,8 @@ from polars.datatypes import DataTypeClass
 from pydantic import BaseModel, ConfigDict
 
 from service.api.tables import CSV
-from service.models.answering import CurrentAnswer
 from service.models.kind import AnyKind
+from service.store.answers import Exported
 
 ROWS_AT_ONCE = 2000
 PLAIN_TYPES = {"integer": pl.Int64, "number": pl.Float64, "boolean": pl.Boolean}
@@ -63,14 +63,14 @@ def frame_of(bodies: Sequence[bytes], schema: Schema) -> pl.DataFrame:
     return pl.read_ndjson(b"\n".join(bodies), schema=schema) if bodies else pl.DataFrame(schema=schema)
 
 
-def answer_frame(kind: AnyKind, answers: Sequence[CurrentAnswer], table_type: str) -> pl.DataFrame:
+def answer_frame(kind: AnyKind, answers: Sequence[Exported], table_type: str) -> pl.DataFrame:
     """The columns of `row_of`, and `changed_at`."""
-    bodies = [_refusal_row(answer.body) if answer.refused else answer.body for _, answer, _ in answers]
+    bodies = [_refusal_row(answer.body) if answer.refused else answer.body for answer in answers]
     frame = frame_of(bodies, schema_of(kind.answer, table_type) | {"code": pl.String, "reason": pl.String})
-    identity = {"site": [subject.site.name for subject, _, _ in answers]}
+    identity = {"site": [answer.site for answer in answers]}
     if kind.part_name:
-        identity[kind.part_name] = [answer.appliance for _, answer, _ in answers]
-    changed = [answer.changed_at for _, answer, _ in answers]
+        identity[kind.part_name] = [answer.part for answer in answers]
+    changed = [answer.changed_at for answer in answers]
     return pl.DataFrame(identity, dict.fromkeys(identity, pl.String)).hstack(
         [*frame.drop(*identity, strict=False), pl.Series("changed_at", changed, pl.Datetime("us", "UTC"))]
     )

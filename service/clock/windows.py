@@ -6,8 +6,10 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Any, Protocol
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from service.arrays import Ints
 from service.clock.local_time import date_of, instant
 from service.clock.units import DAY
 from service.errors import InvalidInput, NoTimezone
@@ -106,6 +108,11 @@ class Window:
         if present_occupants and site.occupied_since:
             start = max(start, moved_in(site))
         return start, max(start, end)
+
+    def horizon(self, data_ends: Ints) -> Ints:
+        """For data that ends at these instants, one before which it makes no difference where it starts."""
+        ends = np.minimum(data_ends, instant(self.end)) if self.end else data_ends
+        return ends - (self.default_days + 3) * DAY  # for any zone, and an unfinished day
 
 
 @lru_cache(maxsize=1024)

@@ -20,7 +20,7 @@ from service.households.groups import HOUSEHOLD_GROUPS
 from service.households.training import rounded
 from service.models.answering import Answerer
 from service.readings.coverage import Reliability, reliability_of_days
-from service.readings.loader import load_days
+from service.readings.loader import shared_days
 from service.store import peers
 from service.store import sites as site_store
 from service.store.peers import StoredFigures
@@ -79,7 +79,7 @@ def store_figures(answerer: Answerer, homes: Sequence[Site]) -> list[HomeFigures
     with source.database.read() as connection:
         end_uses_id = peers.fleet_state(connection, source.tenant_id).end_uses_id
     present_version = source.present().version(HOUSEHOLD_GROUPS.feeds)
-    days = load_days(source, homes, DEFAULT_WINDOW)
+    days = shared_days(source, homes, DEFAULT_WINDOW)
     end_uses = end_uses_of(answerer, homes) if end_uses_id else {}
     figures = [
         HomeFigures(

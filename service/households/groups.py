@@ -42,7 +42,7 @@ from service.models.kind import (
     Training,
 )
 from service.readings.coverage import refusal_of_days, reliability_of_days, shortfall, shortfalls
-from service.readings.loader import load_days
+from service.readings.loader import load_days, shared_days
 from service.readings.source import Source
 from service.readings.vacant_sites import vacancy_warning, vacant_since
 from service.store.sites import Site
@@ -140,7 +140,7 @@ class HouseholdGroups(Kind[GroupSettings, GroupParameters, WindowQuery, GroupAns
     ) -> list[GroupAnswer | Refusal]:
         settings, parameters = model.settings, model.parameters
         sites = [subject.site for subject in subjects]
-        days = load_days(
+        days = shared_days(
             source, sites, query.window(settings.answer_days, whole_days=True), slots=settings.slots
         )
         enough = days.usable.sum(axis=1) >= FEWEST_DAYS_FOR_GROUP

@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,15 +13,18 @@ import numpy as np
 from service.analysis.readings import Readings
 from service.arrays import Result
 from service.clock.windows import Span, Window
-from service.readings.present import Present
+from service.readings.extents import SiteExtents, clocks_of, metered
+from service.readings.present import Present, extents_of
 from service.readings.source import Reach, Source
 from service.readings.wanted import Wanted
+from service.readings.wiring import ChannelRows, Wiring
 from service.store.channels import Channel, Feed
 from service.store.sites import Site
 from service.store.tail import FOREVER
 
 RECENT_DAYS = 92  # the longest of the usual default windows, and a day that is not over
 MOST_READINGS = 6_000_000  # about 220 MB. With more, each kind reads for itself
+_ID = attrgetter("id")
 
 
 class BatchSource(Source):
@@ -31,11 +37,11 @@ class BatchSource(Source):
         super().__init__(stored.database, stored.tenant_id)
         self._sites, self._present = {site.id: site for site in sites}, stored.present()
         self._channels = stored.channels(sites, *Feed)
-        every_channel = [channel for channels in self._channels.values() for channel in channels]
-        self._channel_ids = {channel.id for channel in every_channel}
+        every_channel = ChannelRows.of(list(chain.from_iterable(self._channels.values())))
+        self._channel_ids = set(every_channel.ids.tolist())
         self._computed: dict[Hashable, Any] = {}
         self._extents = stored.stored_extents(every_channel)
-        self._reach = super().reach(every_channel)
+        self._reach = super().reach_of(every_channel)
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         if key not in self._computed:
@@ -48,25 +54,35 @@ class BatchSource(Source):
     def channels(self, of: Sequence[Site], *feeds: Feed) -> dict[int, list[Channel]]:
         if not self._has_sites(of):
             return super().channels(of, *feeds)
-        by_site, feeds = defaultdict(list), feeds or (Feed.READINGS,)
-        for site in of:
-            by_site[site.id] = [channel for channel in self._channels[site.id] if channel.feed in feeds]
+        feeds = feeds or (Feed.READINGS,)
+        of_all = self.once((Channel, *feeds), lambda: self._channels_in(feeds))
+        ids = list(map(_ID, of))
+        return defaultdict(list, zip(ids, map(of_all.__getitem__, ids), strict=True))
+
+    def _channels_in(self, feeds: Sequence[Feed]) -> dict[int, list[Channel]]:
+        by_site = defaultdict(list)
+        for channel in chain.from_iterable(self._channels.values()):
+            if channel.feed in feeds:
+                by_site[channel.site_id].append(channel)
         return by_site
+
+    def wiring(self, of: Sequence[Site]) -> Wiring:
+        return self.once((Wiring, *map(_ID, of)), partial(super().wiring, of))
 
     def events(self, of: Sequence[Site]) -> dict[int, list[Span]]:
         return self._events if self._has_sites(of) else super().events(of)
 
-    def stored_extents(self, of: Sequence[Channel]) -> dict[int, Span]:
+    def stored_extents(self, of: ChannelRows) -> dict[int, Span]:
         return self._extents if self._has_channels(of) else super().stored_extents(of)
 
-    def reach(self, of: Sequence[Channel]) -> Reach:
-        return self._reach if self._has_channels(of) else super().reach(of)
+    def reach_of(self, channels: ChannelRows) -> Reach:
+        return self._reach if self._has_channels(channels) else super().reach_of(channels)
 
     def _has_sites(self, sites: Sequence[Site]) -> bool:
-        return all(site.id in self._sites for site in sites)
+        return self._sites.keys() >= set(map(_ID, sites))
 
-    def _has_channels(self, channels: Sequence[Channel]) -> bool:
-        return all(channel.id in self._channel_ids for channel in channels)
+    def _has_channels(self, channels: ChannelRows) -> bool:
+        return self._channel_ids.issuperset(channels.ids.tolist())
 
     @cached_property
     def _events(self) -> dict[int, list[Span]]:
@@ -75,21 +91,18 @@ class BatchSource(Source):
     @cached_property
     def _recent(self) -> tuple[dict[int, int], Readings]:
         """By channel id, the instant from which all its readings are at hand; and those."""
-        sites, window = list(self._sites.values()), Window(default_days=RECENT_DAYS)
-        spans: dict[Channel, Span] = {}
-        for site_id, channels in self.channels(sites).items():
-            if metered := [channel for channel in channels if not channel.is_weather]:
-                spans |= dict.fromkeys(metered, self._reach.span(window, self._sites[site_id], metered))
-        wanted = Wanted.of(spans).with_neighbours()
-        if not spans or wanted.expected_sizes().sum() > MOST_READINGS:
+        sites = list(self._sites.values())
+        wiring = self.wiring(sites).chosen(metered)
+        spans = SiteExtents(clocks_of(sites), wiring, self._reach).spans(Window(default_days=RECENT_DAYS))
+        wanted = Wanted.at_sites(wiring, spans)
+        wanted = wanted.only(np.flatnonzero(wanted.ends)).with_neighbours()
+        if not len(wanted.ids) or wanted.expected_sizes().sum() > MOST_READINGS:
             return {}, Readings.none()
-        ids, starts = wanted.ids.tolist(), wanted.starts.tolist()
-        firsts = (self._extents.get(channel_id, (FOREVER,))[0] for channel_id in ids)
-        since = [-FOREVER if start <= first else start for start, first in zip(starts, firsts, strict=True)]
-        to_the_end = Wanted(wanted.channels, wanted.starts, np.full(len(ids), FOREVER))
-        return dict(zip(ids, since, strict=True)), super()._load(to_the_end)
+        since = np.where(wanted.starts <= extents_of(self._extents, wanted.ids)[0], -FOREVER, wanted.starts)
+        to_the_end = replace(wanted, ends=np.full(len(since), FOREVER))
+        return dict(zip(wanted.ids.tolist(), since.tolist(), strict=True)), super()._load(to_the_end)
 
     def _load(self, wanted: Wanted) -> Readings:
         since, readings = self._recent
-        at_hand = wanted.starts >= [since.get(channel_id, FOREVER) for channel_id in wanted.ids.tolist()]
-        return readings if at_hand.all() else super()._load(wanted)
+        at_hand = wanted.starts >= list(map(since.get, wanted.ids.tolist(), repeat(FOREVER)))
+        return readings if (at_hand | (wanted.ends == 0)).all() else super()._load(wanted)

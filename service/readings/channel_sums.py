@@ -1,7 +1,6 @@
 """Which of a site's channels make up a quantity, and how they combine."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +13,8 @@ from service.analysis.resampling import Binned, in_turn, outside, rows_onto, sum
 from service.analysis.streams import Streams
 from service.arrays import Floats, Ints, Mask
 from service.clock.units import DAY, MINUTE
+from service.distinct import Distinct
+from service.readings.wiring import Wiring
 from service.store.channels import Channel
 
 # As metered; else import + generation - export where generation is metered; else import.
@@ -54,7 +55,7 @@ class Summed:
 class Meter:
     """The corresponding channel of each of some sites that are wired alike."""
 
-    channel: Channel  # of the first of them
+    channel: Channel  # of one of them
     used: Streams  # [site]
     since: Ints  # [site]: the start of its first reading ever
     is_sending: bool
@@ -67,29 +68,26 @@ class Meter:
 
 
 def wired_alike(
-    by_site: Sequence[Sequence[Channel]], used: Streams, since: Ints, apart: Sequence[Hashable]
+    wiring: Wiring, used: Streams, since: Ints, *apart: Ints | Mask
 ) -> Iterator[tuple[Ints, list[Meter]]]:
     """Groups of sites whose channels add up in one way, as their positions and their meters.
 
-    `used` and `since` have a row for each channel, site after site. Sites that differ in `apart` stay apart.
+    `used` and `since` have a row for each channel. Sites that differ in any of apart[site] stay apart.
     """
-    negative, mostly_negative = used.extremes.least < 0, used.extremes.total < 0
-    traits = list(zip((used.sizes > 0).tolist(), negative.tolist(), mostly_negative.tolist(), strict=True))
-    groups, first = defaultdict(list), 0
-    for position, (channels, key) in enumerate(zip(by_site, apart, strict=True)):
-        has_parts = any(channel.part_of for channel in channels)
-        wiring = tuple(map(_WIRING_WITH_PARTS if has_parts else _WIRING, channels))
-        groups[key, wiring, tuple(traits[first : first + len(channels)])].append((position, first))
-        first += len(channels)
-    for (_, _, shared), sites in groups.items():
-        positions, firsts = np.array(sites).T
-        yield (
-            positions,
-            [
-                Meter(channel, used.only(firsts + number), since[firsts + number], *shared[number])
-                for number, channel in enumerate(by_site[positions[0]])
-            ],
-        )
+    traits = np.column_stack([used.sizes > 0, used.extremes.least < 0, used.extremes.total < 0])
+    ways = Distinct.of(map(_way_of_adding, wiring.examples.values)).places[wiring.examples.places]
+    keys = np.column_stack([ways, *apart, wiring.side_by_side(traits @ [1, 2, 4])])
+    for _, sites in Distinct.of(map(tuple, keys.tolist())).groups():
+        meters = []
+        for number, channel in enumerate(wiring.examples[sites[0]]):
+            rows = wiring.firsts[sites] + number
+            meters.append(Meter(channel, used.only(rows), since[rows], *traits[rows[0]].tolist()))
+        yield sites, meters
+
+
+def _way_of_adding(channels: Sequence[Channel]) -> Hashable:
+    has_parts = any(channel.part_of for channel in channels)
+    return tuple(map(_WIRING_WITH_PARTS if has_parts else _WIRING, channels))
 
 
 def default_part_of(name: str, role: str) -> str | None:

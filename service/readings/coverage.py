@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import lru_cache
 from itertools import compress
 from statistics import median_low
 from typing import Any, TypedDict
@@ -12,14 +12,14 @@ from typing import Any, TypedDict
 import numpy as np
 from pydantic import BaseModel, Field
 
-from service.analysis.days import STATE_NAMES, Days, DayState
+from service.analysis.days import STATE_NAMES, Days
 from service.arrays import Mask
 from service.clock.local_time import date_of, moment_of, now
 from service.clock.units import DAY
 from service.clock.windows import Window
 from service.errors import InsufficientData, NoTimezone
 from service.readings.channel_sums import CONSUMPTION, Quantity
-from service.readings.loader import load_days
+from service.readings.loader import shared_days
 from service.readings.source import Source
 from service.store.sites import Site
 from service.warnings import DataWarning, WarningCode
@@ -152,20 +152,28 @@ def refusal_of_days(days: Days, row: int, site: Site, detail: str) -> Insufficie
 
 
 def count_states(days: Days, row: int) -> dict[str, int]:
-    counts = zip(STATE_NAMES.tolist(), days.state_counts[row].tolist(), strict=True)
-    return {name: count for name, count in counts if count}
+    return dict(_named_counts(days.listed_counts[row]))
+
+
+@lru_cache(maxsize=1024)
+def _named_counts(counts: tuple[int, ...]) -> list[tuple[str, int]]:
+    return [(name, count) for name, count in zip(STATE_NAMES.tolist(), counts, strict=True) if count]
 
 
 def shortfall(days: Days, row: int, needed: int) -> str | None:
     """Why a site has too few usable days, if it has."""
-    if days.state_counts[row, DayState.USABLE] >= needed:
+    return _shortfall(days.listed_counts[row], days.basis[row], needed)
+
+
+@lru_cache(maxsize=1024)
+def _shortfall(state_counts: tuple[int, ...], basis: str, needed: int) -> str | None:
+    counts = dict(_named_counts(state_counts))
+    if (usable := counts.pop("usable", 0)) >= needed:
         return None
-    counts = count_states(days, row)
-    usable = counts.pop("usable", 0)
     others = ", ".join(f"{count} {state}" for state, count in counts.items())
     wanted = f"{needed} usable days" if needed > 1 else "a usable day"
     has = f"{usable} ({others})" if others else usable
-    return f"Needs {wanted} of {days.basis[row]} readings, and the period has {has}."
+    return f"Needs {wanted} of {basis} readings, and the period has {has}."
 
 
 def shortfalls(
@@ -190,10 +198,7 @@ def judged_recent_first(
     doubtful = list(sites)
     for length in window_days:
         if doubtful:
-            key = judged_recent_first, length, quantity, *(site.id for site in doubtful)
-            days = source.once(
-                key, partial(load_days, source, doubtful, Window(default_days=length), quantity)
-            )
+            days = shared_days(source, doubtful, Window(default_days=length), quantity)
             verdicts |= {site.id: lacks(site, days, row) for row, site in enumerate(doubtful)}
             doubtful = [site for site in doubtful if verdicts[site.id]]
     return [verdicts[site.id] for site in sites]

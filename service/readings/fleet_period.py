@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
+from itertools import compress
 from statistics import mode
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from service.clock.local_time import instant, local_days, moment_of, now
 from service.clock.windows import Window
 from service.errors import InsufficientData, NotFound, NoTimezone
 from service.readings.channel_sums import NET, Quantity
-from service.readings.loader import meters_of
+from service.readings.meters import meters_of
 from service.readings.source import Source
 from service.store.channels import Feed
 from service.store.sites import Selection, Site
@@ -69,12 +70,11 @@ def _extents(source: Source, site_ids: Sequence[int], quantities: Quantities) ->
     zoneless = set(source.site_ids(Selection(has_timezone=False)))
     if not (zoned := [site for site in site_ids if site not in zoneless]):
         raise NoTimezone
-    extents = []
+    extents: list[tuple[str, int, int]] = []
     for quantity, sites in quantities(source.sites(Selection(ids=evenly(zoned, SITES_THAT_SET_THE_PERIOD)))):
-        meters = meters_of(source, sites, quantity)
-        for site, extent, present in zip(sites, meters.extents, meters.presents, strict=True):
-            if extent:
-                extents.append((site.timezone, extent[0], max(extent[1], present)))
+        reached = meters_of(source, sites, quantity).extents
+        zones, ends = [site.timezone for site in sites], np.maximum(reached.ends, reached.presents)
+        extents += compress(zip(zones, reached.starts.tolist(), ends.tolist(), strict=True), reached.ends)
     if not extents:
         raise InsufficientData("No site that has a time zone has readings of the meter that is needed.")
     return extents

@@ -13,6 +13,7 @@ from service.ingest.batch import ReadingBatch
 from service.readings.intake import new_channel
 from service.readings.source import Reach, Source
 from service.readings.wanted import Wanted
+from service.readings.wiring import ChannelRows
 from service.store.appliances import Appliance
 from service.store.channels import FORMAT, Channel, Feed
 from service.store.sites import Selection, Site
@@ -62,12 +63,12 @@ class InlineSource(Source):
     def appliances(self, of: Sequence[Site]) -> dict[int, list[Appliance]]:
         return self._appliances
 
-    def reach(self, of: Sequence[Channel]) -> Reach:
+    def reach_of(self, channels: ChannelRows) -> Reach:
         """Readings that are given end where they end, whatever the fleet's present."""
-        extents = super().reach([channel for channel in of if channel.id > 0]).extents
-        for channel in of:
-            if readings := self._readings.get(channel.id):
-                extents[channel.id] = int(readings.start[0]), min(int(readings.end.max()), now())
+        extents = super().reach_of(channels.only(np.flatnonzero(channels.ids > 0))).extents
+        for channel_id in channels.ids.tolist():
+            if readings := self._readings.get(channel_id):
+                extents[channel_id] = int(readings.start[0]), min(int(readings.end.max()), now())
         return Reach(extents, {})
 
     def _load(self, wanted: Wanted) -> Readings:

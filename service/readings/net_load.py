@@ -1,15 +1,20 @@
 """Sites' net load between any instants, as it was metered: estimates count, and no gap is filled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 
 from service.arrays import Ints
 from service.clock.windows import Span, moved_in
+from service.distinct import Distinct
 from service.readings.channel_sums import NET, Summed
-from service.readings.loader import Period, meters_of
+from service.readings.meters import meters_of
 from service.readings.source import Source
 from service.store.sites import Site
+
+Period = TypeVar("Period", bound=Hashable)
 
 
 class NetMeters:
@@ -17,13 +22,14 @@ class NetMeters:
 
     def __init__(self, source: Source, sites: Sequence[Site]) -> None:
         self.source, self.sites, self._meters = source, sites, meters_of(source, sites, NET)
-        self._moved_in = [moved_in(site) for site in sites]
 
     @property
     def resolutions(self) -> Ints:
         """[site]: the longest interval that any of its channels last sent, or 0 if none is known."""
-        steps = ((channel.resolution or 0 for channel in channels) for channels in self._meters.channels)
-        return np.array([max(of_site, default=0) for of_site in steps], np.int64)
+        wiring = self._meters.wiring
+        return wiring.per_site(
+            np.maximum, wiring.channels.like.array(lambda channel: channel.resolution or 0)
+        )
 
     def summed(
         self, periods: Sequence[Period], span_of: Callable[[Period], Span], edges_of: Callable[[Period], Ints]
@@ -32,11 +38,11 @@ class NetMeters:
 
         A period has a span to read, and edges around that. Sites without a zone are not read.
         """
-        by_period, spans = {period: span_of(period) for period in set(periods)}, []
-        for site, period, since in zip(self.sites, periods, self._moved_in, strict=True):
-            start, end = by_period[period]
-            spans.append((max(start, since), end) if site.has_timezone and since < end else (0, 0))
-        for rows, _, summed, through in self._meters.summed(self.source, spans, periods, edges_of):
+        distinct, clocks = Distinct.of(periods), self._meters.extents.clocks
+        (starts, ends), since = distinct.array(span_of).reshape(-1, 2).T, clocks.array(moved_in)
+        is_read = clocks.array(attrgetter("has_timezone"), bool) & (since < ends)
+        spans = np.stack([np.maximum(starts, since), ends]) * is_read
+        for rows, _, summed, through in self._meters.summed(self.source, spans, distinct.map(edges_of)):
             if summed.basis == NET:  # or else no import channel has readings
                 yield rows, summed, through
 
@@ -51,7 +57,7 @@ class NetMeters:
         channels = self.source.channels(sites) if sites else {}
         reasons = []
         for site, row in zip(sites, rows.tolist(), strict=True):
-            if self._meters.channels[row]:
+            if self._meters.wiring.counts[row]:
                 reasons.append((site.name, "no-readings" if site.has_timezone else "no-timezone"))
             elif not all(channel.is_weather for channel in channels[site.id]):
                 reasons.append((site.name, "no-main-meter"))

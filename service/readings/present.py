@@ -7,6 +7,7 @@ the fleet keeps its own end, unless that end is a stray or lies in the future.
 from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import lru_cache
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from service.clock.wall_times import Zones
 from service.clock.windows import Span
 from service.ingest.tidy import Column
 from service.readings.usable_days import LEAST_OF_DAY
+from service.readings.wiring import ChannelRows
 from service.store import channels as channel_store
 from service.store import presents, signals
 from service.store.channels import Channel, Feed
@@ -59,50 +61,51 @@ def _end_of_day(day: date, timezone: str) -> int:
     return instant(day + timedelta(1), timezone)
 
 
-def stored_extents(connection: Connection, channels: Sequence[Channel]) -> dict[int, Span]:
+def extents_of(by_id: dict[int, Span], channel_ids: Ints) -> Ints:
+    """[2, channel]: where each one's data starts and ends, or 0."""
+    spans = map(by_id.get, channel_ids.tolist(), repeat((0, 0)))
+    return np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 2).T
+
+
+def stored_extents(connection: Connection, channels: ChannelRows) -> dict[int, Span]:
     """From the first reading's start to the last one's end, by channel id, for those that have any."""
-    extents = of_readings(connection, [channel.id for channel in channels])
-    if logs := [channel.id for channel in channels if channel.feed == Feed.SIGNALS]:
+    extents = of_readings(connection, channels.ids)
+    if logs := channels.ids[channels.like.array(lambda channel: channel.feed == Feed.SIGNALS, bool)].tolist():
         extents |= signals.extents(connection, logs)
-    return {
-        channel.id: (extents[channel.id][0], extents[channel.id][1] + _sample_length(channel))
-        for channel in channels
-        if channel.id in extents
-    }
+    for channel_id in extents.keys() & channels.ids[channels.like.array(_sample_length, bool)].tolist():
+        extents[channel_id] = extents[channel_id][0], extents[channel_id][1] + 1
+    return extents
 
 
 def credible_extents(
-    connection: Connection, channels: Sequence[Channel], extents: dict[int, Span], present: dict[str, date]
+    connection: Connection, channels: ChannelRows, extents: dict[int, Span], present: dict[str, date]
 ) -> dict[int, Span]:
     """The extents without what is dated in the future, and without stray readings beyond the present."""
-    moment, extents = now(), dict(extents)
-    stored = [channel for channel in channels if channel.id in extents]
-    future = [channel for channel in stored if extents[channel.id][1] > moment and not channel.is_weather]
-    past_ends = ends_before(connection, {channel.id: moment for channel in future})
-    for channel in future:
-        first, _ = extents.pop(channel.id)
-        if channel.id in past_ends:
-            extents[channel.id] = first, past_ends[channel.id] + _sample_length(channel)
-
     # Three days after the present begins, it is over in every zone and a day more has passed.
     settled = instant(present[Feed.READINGS]) + 3 * DAY if Feed.READINGS in present else 0
-    ends = {
-        channel: extents[channel.id][1]
-        for channel in stored
-        if channel.feed == Feed.READINGS and channel.id in extents
-    }
-    ahead = {channel: end for channel, end in ends.items() if end > settled}
+    moment, extents = now(), dict(extents)
+    late = channels.only(np.flatnonzero(extents_of(extents, channels.ids)[1] > min(moment, settled)))
+    like = dict(zip(late.ids.tolist(), late.like, strict=True))
+    future = [id_ for id_, channel in like.items() if extents[id_][1] > moment and not channel.is_weather]
+    past_ends = ends_before(connection, dict.fromkeys(future, moment))
+    for id_ in future:
+        first, _ = extents.pop(id_)
+        if id_ in past_ends:
+            extents[id_] = first, past_ends[id_] + _sample_length(like[id_])
+
+    ends = {id_: extents[id_][1] for id_ in like.keys() & extents.keys() if like[id_].feed == Feed.READINGS}
+    ahead = {id_: end for id_, end in ends.items() if end > settled}
     for _ in range(MOST_STRAY_ENDS):
-        day_starts = {channel.id: end - int(LEAST_OF_DAY * DAY) for channel, end in ahead.items()}
+        day_starts = {id_: end - int(LEAST_OF_DAY * DAY) for id_, end in ahead.items()}
         earlier_ends = ends_before(connection, day_starts)
         doubted = {}
-        for channel, end in ahead.items():
-            longest_gap = LONGEST_STEP if channel.measure == Measure.REGISTER else DAY
-            earlier = earlier_ends.get(channel.id)
-            if end <= settled or (earlier is not None and earlier >= day_starts[channel.id] - longest_gap):
-                extents[channel.id] = extents[channel.id][0], end
+        for id_, end in ahead.items():
+            longest_gap = LONGEST_STEP if like[id_].measure == Measure.REGISTER else DAY
+            earlier = earlier_ends.get(id_)
+            if end <= settled or (earlier is not None and earlier >= day_starts[id_] - longest_gap):
+                extents[id_] = extents[id_][0], end
             elif earlier is not None:
-                doubted[channel] = earlier
+                doubted[id_] = earlier
         ahead = doubted
     return extents
 

@@ -1,9 +1,10 @@
 """How good a site's data is, and which model kinds it is good enough for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
-from typing import Literal, get_args
+from operator import attrgetter
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -16,15 +17,19 @@ from service.analysis.streams import Streams
 from service.clock.local_time import date_of, local_days, moment_of, slot_edges
 from service.clock.units import HOUR
 from service.clock.windows import Span, Window
+from service.distinct import Distinct
 from service.readings.coverage import SILENT_DAYS, count_states, days_of_silence
+from service.readings.extents import SiteExtents, clocks_of, metered
 from service.readings.findings import FLAT_LINE, GAP, ZERO_RUN, inspect
-from service.readings.loader import load_days
+from service.readings.loader import shared_days
+from service.readings.present import extents_of
 from service.readings.source import Source
 from service.readings.vacant_sites import vacant_since
 from service.readings.wanted import Wanted, pieces
 from service.store.sites import Site
 
 PERIODS_LISTED = 100
+HOURS_AT_ONCE = 1_200_000  # a refresh's batch, whose days the household kinds have loaded
 STRAY = -1  # beside the faults that `inspect` finds
 
 Problem = Literal[
@@ -102,67 +107,73 @@ def assess(
     *,
     listed: int = PERIODS_LISTED,
 ) -> list[SiteQuality]:
-    by_site = source.channels(sites)
-    every_channel = [channel for channels in by_site.values() for channel in channels]
-    reach, stored = source.reach(every_channel), source.stored_extents(every_channel)
-    spans, data_ends = [], []
-    for site in sites:
-        # A weather forecast does not lengthen the window of the site that holds it.
-        metered = [channel for channel in by_site[site.id] if not channel.is_weather] or by_site[site.id]
-        spans.append(span := reach.span(window, site, metered) if site.has_timezone else (0, 0))
-        data_end = (reach.extent(metered) or (0, 0))[1]
-        data_ends.append(min(data_end, span[1]) if window.whole_days and span[1] else data_end)
-    judged: dict[int, ChannelQuality] = {}
-    zones = {site.id: site.timezone for site in sites}
-    spanned = zip(sites, spans, strict=True)
-    wanted = Wanted.of(
-        {channel: span for site, span in spanned if span[1] > span[0] for channel in by_site[site.id]}
-    )
-    for piece in pieces(wanted.expected_sizes()):
-        some = wanted.only(np.r_[piece])
-        judged.update(zip(some.ids.tolist(), _channels(source, some, zones, listed), strict=True))
+    wiring = source.wiring(sites)
+    reach, stored = source.reach_of(wiring.channels), source.stored_extents(wiring.channels)
+    extents = SiteExtents(clocks_of(sites), wiring.chosen(lambda its: metered(its) or its), reach)
+    starts, ends = spans = extents.spans(window)
+    data_ends = np.where(window.whole_days & (ends > 0), np.minimum(extents.ends, ends), extents.ends)
+    misdated = (extents_of(stored, wiring.ids) != extents_of(reach.extents, wiring.ids)).any(axis=0)
+    has_wrong_dates = wiring.per_site(np.maximum, misdated).astype(bool)
+    both_ends = Distinct.of(zip(data_ends.tolist(), ends.tolist(), strict=True))
+    silent = (data_ends > 0) & (both_ends.array(lambda pair: days_of_silence(*pair)) >= SILENT_DAYS)
 
-    reports = []
-    for piece in pieces(np.array([(end - start) // HOUR for start, end in spans], int)):
-        days = load_days(source, sites[piece], window)
+    zones = extents.clocks.map(attrgetter("timezone"))
+    wanted, channels = Wanted.at_sites(wiring, spans), list[list[ChannelQuality]]([] for _ in sites)
+    rows = np.flatnonzero(wanted.ends > wanted.starts)
+    for piece in pieces(wanted.expected_sizes()[rows]):
+        owners = wiring.site_of[rows[piece]]
+        judged = _channels(source, wanted.only(rows[piece]), zones.only(owners), listed)
+        for owner, channel in zip(owners.tolist(), judged, strict=True):
+            channels[owner].append(channel)
+
+    reports, dates = (
+        [],
+        Distinct.of(zip(starts.tolist(), zones, strict=True)).map(lambda start: date_of(*start)),
+    )
+    for piece in pieces((ends - starts) // HOUR, HOURS_AT_ONCE):
+        days = shared_days(source, sites[piece], window)
         vacant = vacant_since(days)
-        for row, (site, span, data_end) in enumerate(
-            zip(sites[piece], spans[piece], data_ends[piece], strict=True)
-        ):
-            channels = by_site[site.id]
-            has_wrong_dates = any(
-                stored.get(channel.id) != reach.extents.get(channel.id) for channel in channels
-            )
-            its_channels = [judged[channel.id] for channel in channels if channel.id in judged]
-            reports.append(
-                _site(site, days, row, span, its_channels, readiness[site.id], data_end, has_wrong_dates)
-            )
+        columns = (column[piece].tolist() for column in (data_ends, silent, has_wrong_dates))
+        found = map(
+            _Findings,
+            channels[piece],
+            dates.only(piece),
+            _day_states(days),
+            days.coverage.round(4).tolist(),
+            *columns,
+        )
+        for row, (site, findings) in enumerate(zip(sites[piece], found, strict=True)):
+            reports.append(_site(site, days, row, findings, readiness[site.id]))
             if row in vacant:
                 reports[-1].problems.append("vacant")
     return reports
 
 
-def _site(
-    site: Site,
-    days: Days,
-    row: int,
-    span: Span,
-    channels: list[ChannelQuality],
-    kinds: dict[str, Readiness],
-    data_end: int,
-    has_wrong_dates: bool,
-) -> SiteQuality:
-    counts = count_states(days, row)
-    first = date_of(span[0], site.timezone) if channels else None
+class _Findings(NamedTuple):
+    """Of one site."""
+
+    channels: list[ChannelQuality]
+    start: date
+    states: tuple[date, list[str]]  # from that day on
+    coverage: float
+    data_end: int
+    silent: bool
+    has_wrong_dates: bool
+
+
+def _day_states(days: Days) -> Iterable[tuple[date, list[str]]]:
+    firsts = days.dates[:, 0].tolist() if days.dates.size else [date.min] * len(days.dates)
+    return zip(firsts, STATE_NAMES[days.state].tolist(), strict=True)
+
+
+def _site(site: Site, days: Days, row: int, findings: _Findings, kinds: dict[str, Readiness]) -> SiteQuality:
+    channels, start, (states_start, states), coverage, data_end, silent, has_wrong_dates = findings
+    counts, length = count_states(days, row), len(channels[0].daily_coverage) if channels else 0
     # Its other channels may reach further than the ones that make its days.
-    states = np.full(len(channels[0].daily_coverage) if channels else 0, DayState.MISSING)
-    if first and days.dates.shape[1]:
-        day = np.arange(days.dates.shape[1]) + (days.dates[row, 0].item() - first).days
-        shown = (day >= 0) & (day < len(states))
-        states[day[shown]] = days.state[row, shown]
+    missing, lead = [STATE_NAMES[DayState.MISSING]] * length, (states_start - start).days
+    states = (missing[: max(lead, 0)] + states[max(-lead, 0) :] + missing)[:length]
     reporting = sum(counts.values()) - counts.get("missing", 0) - counts.get("incomplete", 0)
     dead = reporting > 0 and counts.get("inactive") == reporting
-    silent = data_end > 0 and days_of_silence(data_end, span[1]) >= SILENT_DAYS
     mains = [channel for channel in channels if channel.role == Role.IMPORT] or channels
     problems: dict[Problem, bool] = {
         "no-timezone": not site.has_timezone,
@@ -180,10 +191,10 @@ def _site(
     }
     return SiteQuality(
         site=site.name,
-        start=first,
+        start=start if channels else None,
         basis=days.basis[row],
-        coverage=round(float(days.coverage[row]), 4),
-        days=STATE_NAMES[states].tolist(),
+        coverage=coverage,
+        days=states,
         day_counts=counts,
         dead=dead,
         silent=silent,
@@ -194,10 +205,10 @@ def _site(
     )
 
 
-def _channels(source: Source, wanted: Wanted, zones: dict[int, str], listed: int) -> list[ChannelQuality]:
+def _channels(source: Source, wanted: Wanted, zones: Distinct[str], listed: int) -> list[ChannelQuality]:
     sent = source.sent(wanted.with_neighbours())
     used, in_span = wanted.use_in(sent), sent.starting_in(wanted.starts, wanted.ends)
-    are_levels = np.array([channel.unit in LEVEL_UNITS for channel in wanted.channels], bool)
+    are_levels = wanted.channels.like.array(lambda channel: channel.unit in LEVEL_UNITS, bool)
     findings, periods = inspect(used, wanted.starts, wanted.ends, are_levels), defaultdict(list)
     for row, fault, start, end in findings.periods.tolist():
         periods[row, fault].append((start, end))
@@ -206,36 +217,35 @@ def _channels(source: Source, wanted: Wanted, zones: dict[int, str], listed: int
         periods[row, STRAY] = list(zip(stray.start.tolist(), stray.end.tolist(), strict=True))
     may_be_flagged = (in_span.extremes.size >= LEAST_ERROR_CODE).tolist()
     coverage = _daily_coverage(used, wanted, zones)
+    estimated, negative = findings.estimated_share.tolist(), findings.negative.tolist()
     return [
         ChannelQuality(
             channel=channel.name,
             role=Role(channel.role),
             coverage=coverage[row][0],
             daily_coverage=coverage[row][1],
-            estimated_share=findings.estimated_share[row],
-            negative=findings.negative[row],
+            estimated_share=estimated[row],
+            negative=negative[row],
             flagged=int(error_codes(in_span[row]).sum()) if may_be_flagged[row] else 0,
             gaps=_faults(periods.get((row, GAP)), listed),
             flat_lines=_faults(periods.get((row, FLAT_LINE)), listed),
             zero_runs=_faults(periods.get((row, ZERO_RUN)), listed),
             spikes=_faults(periods.get((row, STRAY)), listed),
         )
-        for row, channel in enumerate(wanted.channels)
+        for row, channel in enumerate(wanted.channels.like)
     ]
 
 
 def _daily_coverage(
-    used: Streams, wanted: Wanted, zones: dict[int, str]
+    used: Streams, wanted: Wanted, zones: Distinct[str]
 ) -> dict[int, tuple[float, list[float]]]:
     """By row: in all, and for each local day."""
-    alike, coverage = defaultdict(list), dict[int, tuple[float, list[float]]]()
+    coverage: dict[int, tuple[float, list[float]]] = {}
     spans = zip(wanted.starts.tolist(), wanted.ends.tolist(), strict=True)
-    for row, (channel, span) in enumerate(zip(wanted.channels, spans, strict=True)):
-        alike[span, zones[channel.site_id]].append(row)
-    for (span, zone), rows in alike.items():
-        daily = rows_onto(slot_edges(zone, *local_days(span, zone), 1), used.only(np.array(rows))).covered
+    for (span, zone), rows in Distinct.of(zip(spans, zones, strict=True)).groups():
+        daily = rows_onto(slot_edges(zone, *local_days(span, zone), 1), used.only(rows)).covered
         both = zip(daily.mean(axis=1).round(4).tolist(), daily.round(4).tolist(), strict=True)
-        coverage.update(zip(rows, both, strict=True))
+        coverage.update(zip(rows.tolist(), both, strict=True))
     return coverage
 
 

@@ -15,6 +15,7 @@ from service.memory_claims import require_memory
 from service.readings.channel_sums import SUMS, add_once, combine, members, quantity_named, wired_alike
 from service.readings.source import Reach, Source
 from service.readings.wanted import Wanted
+from service.readings.wiring import Wiring
 from service.store.channels import Channel
 from service.store.sites import Site
 
@@ -56,8 +57,9 @@ def read_series(
         # Under any name, an import channel's negative values are export.
         if quantity != Role.EXPORT or not (channels := members(all_channels, Role.IMPORT)):
             raise lacks
+    wiring = Wiring.of([channels])
     needs_extents = len(channels) > 1 or not (window.start and window.end)
-    extents = source.stored_extents(channels) if needs_extents else {}
+    extents = source.stored_extents(wiring.channels) if needs_extents else {}
     extent = Reach(extents, {}).extent(channels)
     # All that is stored, unless a reading with a wrong date would push the rest out of the window.
     if extent and not window.end and (extent[1] > now() or extent[1] - extent[0] > LONGEST_WINDOW_DAYS * DAY):
@@ -79,7 +81,7 @@ def read_series(
     edges = _edges(site.timezone, (start, end), resolution, keep_start=as_sent or window.start is not None)
     unit = (channels[0].unit if channels else None) or "kWh"
     since = np.array([extents.get(channel.id, (0, 0))[0] for channel in channels], np.int64)
-    ((_, meters),) = wired_alike([channels], used, since, [None])
+    ((_, meters),) = wired_alike(wiring, used, since)
     if meters and (
         isinstance(quantity, Channel)
         or not (name or any(channel.signed or channel.role != Role.IMPORT for channel in channels))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from service.readings.present import (
     stored_extents,
 )
 from service.readings.wanted import Wanted
+from service.readings.wiring import ChannelRows, Wiring
 from service.store import appliances, channels, events, readings, signals, sites
 from service.store.appliances import Appliance
 from service.store.channels import Channel, Feed
@@ -62,6 +64,10 @@ class Source:
                 by_site[channel.site_id].append(channel)
         return by_site
 
+    def wiring(self, of: Sequence[Site]) -> Wiring:
+        """Their meter channels."""
+        return Wiring.of(list(map(self.channels(of).__getitem__, map(attrgetter("id"), of))))
+
     def known_channels(self, feed: Feed, names: pl.DataFrame) -> pl.DataFrame:
         """What is stored of the `site, channel` pairs that an upload names."""
         return known_channels.look_up(self.database, self.tenant_id, feed, names)
@@ -86,14 +92,17 @@ class Source:
         with self.database.read() as connection:
             return fleet_present(connection, self.tenant_id)
 
-    def stored_extents(self, of: Sequence[Channel]) -> dict[int, Span]:
+    def stored_extents(self, of: ChannelRows) -> dict[int, Span]:
         with self.database.read() as connection:
             return stored_extents(connection, of)
 
     def reach(self, of: Sequence[Channel]) -> "Reach":
-        present, stored = self.present().days, self.stored_extents(of)
+        return self.reach_of(ChannelRows.of(of))
+
+    def reach_of(self, channels: ChannelRows) -> "Reach":
+        present, stored = self.present().days, self.stored_extents(channels)
         with self.database.read() as connection:
-            return Reach(credible_extents(connection, of, stored, present), present)
+            return Reach(credible_extents(connection, channels, stored, present), present)
 
     def readings(self, spans: dict[Channel, Span]) -> dict[int, Readings]:
         """What was sent, for readings that start in each channel's span. By channel id, in order of time."""
@@ -119,12 +128,12 @@ class Source:
     def strays(self, wanted: Wanted, used: Streams) -> dict[int, Ints]:
         """For the rows that have any, their places in `used.readings`."""
         by_row = {}
-        if len(rows := suspects(used, [channel.unit for channel in wanted.channels])):
+        if len(rows := suspects(used, wanted.channels.like.map(attrgetter("unit")))):
             wider = wanted.only(rows).widened(HISTORY + DAY, HISTORY + DAY)
             histories = wider.use_in(self.sent(wider.with_neighbours()))
             for number, row in enumerate(rows.tolist()):
                 history = histories[number]
-                starts = history.start[strays(history, wanted.channels[row].unit)]
+                starts = history.start[strays(history, wanted.channels.like[row].unit)]
                 if len(starts) and len(places := np.flatnonzero(np.isin(used[row].start, starts))):
                     by_row[row] = used.firsts[row] + places
         return by_row
@@ -138,7 +147,7 @@ class Source:
 
     def _load(self, wanted: Wanted) -> Readings:
         """At least what is wanted, in the order of channel and start."""
-        are_cycles = np.array([channel.feed == Feed.CYCLES for channel in wanted.channels], bool)
+        are_cycles = wanted.channels.like.array(lambda channel: channel.feed == Feed.CYCLES, bool)
         loaded = []
         with self.database.read() as connection:
             for cycles in set(are_cycles.tolist()):

@@ -1,6 +1,5 @@
 """A span of time for each of many channels, and how what they sent becomes use in those spans."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, starmap
@@ -16,6 +15,7 @@ from service.analysis.streams import Streams
 from service.arrays import Ints, Mask
 from service.clock.units import DAY, HOUR, MINUTE
 from service.clock.windows import Span
+from service.readings.wiring import ChannelRows, Wiring
 from service.store.channels import Channel
 
 LONGEST_INTERVAL = DAY + HOUR
@@ -24,9 +24,9 @@ READINGS_AT_ONCE = 500_000
 SHORT_STEP = 5 * MINUTE  # stands for a resolution that is not known
 
 
-def pieces(sizes: Ints) -> list[slice]:
-    """Runs of neighbours that have about READINGS_AT_ONCE together."""
-    firsts = np.flatnonzero(np.diff(np.cumsum(sizes) // READINGS_AT_ONCE, prepend=-1)).tolist()
+def pieces(sizes: Ints, at_once: int = READINGS_AT_ONCE) -> list[slice]:
+    """Runs of neighbours whose sizes come to about `at_once`."""
+    firsts = np.flatnonzero(np.diff(np.cumsum(sizes) // at_once, prepend=-1)).tolist()
     return list(starmap(slice, pairwise([*firsts, len(sizes)])))
 
 
@@ -34,38 +34,44 @@ def pieces(sizes: Ints) -> list[slice]:
 class Wanted:
     """A row for each channel. Several rows may name one, as homes in two zones do their weather station's."""
 
-    channels: Sequence[Channel]
+    channels: ChannelRows
     starts: Ints
     ends: Ints
 
     @classmethod
     def of(cls, spans: dict[Channel, Span]) -> Self:
         starts, ends = np.array(list(spans.values()), np.int64).reshape(-1, 2).T.copy()
-        return cls(list(spans), starts, ends)
+        return cls(ChannelRows.of(list(spans)), starts, ends)
 
-    @cached_property
+    @classmethod
+    def at_sites(cls, wiring: Wiring, spans: Ints) -> Self:
+        """All of each site's channels, in its start and end of spans[2, site]."""
+        return cls(wiring.channels, spans[0][wiring.site_of], spans[1][wiring.site_of])
+
+    @property
     def ids(self) -> Ints:
-        return np.array([channel.id for channel in self.channels], np.int64)
+        return self.channels.ids
 
     @cached_property
     def are_registers(self) -> Mask:
-        return np.array([channel.measure == Measure.REGISTER for channel in self.channels], bool)
+        return self.channels.like.array(lambda channel: channel.measure == Measure.REGISTER, bool)
 
     def expected_sizes(self) -> Ints:
         """About how many readings each row has."""
-        steps = np.array([min(channel.resolution or SHORT_STEP, HOUR) for channel in self.channels], np.int64)
+        steps = self.channels.like.array(lambda channel: min(channel.resolution or SHORT_STEP, HOUR))
         return (self.ends - self.starts).clip(0) // steps
 
     def only(self, rows: Ints) -> Self:
-        return type(self)([self.channels[row] for row in rows.tolist()], self.starts[rows], self.ends[rows])
+        return type(self)(self.channels.only(rows), self.starts[rows], self.ends[rows])
 
     def widened(self, before: Ints | int, after: Ints | int) -> Self:
         return replace(self, starts=self.starts - before, ends=self.ends + after)
 
     def with_neighbours(self) -> Self:
         """As far beyond each span as `use_in` needs."""
-        registers = self.are_registers
-        return self.widened(np.where(registers, LONGEST_STEP, LONGEST_INTERVAL), registers * LONGEST_STEP)
+        registers, has_window = self.are_registers, self.ends != 0
+        before = np.where(registers, LONGEST_STEP, LONGEST_INTERVAL)
+        return self.widened(has_window * before, has_window * registers * LONGEST_STEP)
 
     def by_channel(self) -> tuple[Ints, Ints, Ints]:
         """The distinct ids in order, with the start and end of all that is wanted of each."""
@@ -79,7 +85,7 @@ class Wanted:
         if len(rows := np.flatnonzero(self.are_registers)):
             registers = sent.only(rows)
             reads = (registers if raw else _without_error_codes(registers)).gathered()
-            rollovers = np.array([self.channels[row].rollover or 0 for row in rows.tolist()], float)
+            rollovers = self.channels.like.array(lambda channel: channel.rollover or 0, float)[rows]
             steps = differences(reads, rollovers[reads.channel] if rollovers.any() else None)
             sent = sent.replaced(rows, registers.regathered(steps))
         used = sent.touching(self.starts, self.ends)

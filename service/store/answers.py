@@ -11,6 +11,7 @@ from sqlalchemy import (
     Connection,
     Integer,
     Select,
+    and_,
     bindparam,
     case,
     delete,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     func,
     or_,
     select,
+    true,
 )
 
 from service.arrays import Ints
@@ -169,25 +171,71 @@ def outdated_sites(
     )
 
 
+class Filter(NamedTuple):
+    """Which answers an export wants."""
+
+    assigned: str | None = None
+    changed_since: datetime | None = None
+
+    def conditions(self, inputs: Inputs) -> list[ColumnElement[bool]]:
+        matching = []
+        if self.assigned is not None:
+            listed_with = (SEPARATOR + answers.c.assignment + SEPARATOR).contains(
+                SEPARATOR + self.assigned + SEPARATOR, autoescape=True
+            )
+            matching.append(listed_with if inputs.assigns_several else answers.c.assignment == self.assigned)
+        if self.changed_since is not None:
+            matching.append(answers.c.changed_at >= self.changed_since)
+        return matching
+
+    def passes(self, inputs: Inputs, answer: StoredAnswer) -> bool:
+        """As `conditions`, for one that has just been computed."""
+        is_recent = self.changed_since is None or answer.changed_at >= self.changed_since
+        several = (answer.assignment or "").split(SEPARATOR) if inputs.assigns_several else []
+        return is_recent and self.assigned in (None, answer.assignment, *several)
+
+
 def sites_that_may_match(
     connection: Connection,
     tenant_id: int,
     inputs: Inputs,
     which: Selection,
     scopes: Sequence[str],
-    *,
-    assigned: str | None,
-    changed_since: datetime | None,
+    wanted: Filter,
     limit: int,
 ) -> list[Site]:
     """In the order of names, those with such a stored answer, or with an outdated one, in the scopes."""
-    matching = [answers.c.site_id == sites.c.id, answers.c.kind == inputs.kind, answers.c.scope.in_(scopes)]
-    if assigned is not None:
-        listed_with = (SEPARATOR + answers.c.assignment + SEPARATOR).contains(
-            SEPARATOR + assigned + SEPARATOR, autoescape=True
-        )
-        matching.append(listed_with if inputs.assigns_several else answers.c.assignment == assigned)
-    if changed_since is not None:
-        matching.append(answers.c.changed_at >= changed_since)
+    its_answers = answers.c.site_id == sites.c.id, answers.c.kind == inputs.kind, answers.c.scope.in_(scopes)
     outdated = (_is_outdated(connection, tenant_id, inputs, scope) for scope in scopes)
-    return site_store.find(connection, tenant_id, which, limit, or_(exists().where(*matching), *outdated))
+    may_match = or_(exists().where(*its_answers, *wanted.conditions(inputs)), *outdated)
+    return site_store.find(connection, tenant_id, which, limit, *[may_match] * any(wanted))
+
+
+class Exported(NamedTuple):
+    site: str
+    part: str  # the appliance or attribute, or empty
+    refused: bool
+    changed_at: datetime
+    body: bytes
+
+
+def one_for_each_site(
+    connection: Connection,
+    tenant_id: int,
+    inputs: Inputs,
+    which: Selection,
+    scope: str,
+    wanted: Filter,
+    limit: int,
+) -> list[Exported]:
+    """A fleet model's matching answers, in the order of names. An outdated one has only its `site`."""
+    its_answer = (answers.c.site_id == sites.c.id) & (answers.c.kind == inputs.kind)
+    its_answer &= (answers.c.scope == scope) & _holds(connection, inputs, tenant_id, scope)
+    query = (
+        select(sites.c.name, *answers.c["appliance", "refused", "changed_at", "body"])
+        .select_from(site_store.WITH_VERSIONS.outerjoin(answers, its_answer))
+        .where(*which.conditions(connection, tenant_id))
+        .where(answers.c.site_id.is_(None) | and_(true(), *wanted.conditions(inputs)))
+    )
+    rows = connection.execute(query.order_by(sites.c.name).limit(limit), execution_options=BINARY_RESULTS)
+    return list(map(Exported._make, rows.all()))

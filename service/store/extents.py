@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
+from service.arrays import Ints
 from service.clock.units import DAY
 from service.store import tail
 from service.store.bulk import Query, among, arrays_of, listed, number_rows, number_table, statement
@@ -25,7 +26,7 @@ def _edges(connection: Connection) -> Query:
     ).where(among(connection, channels.c.id, bindparam("ids")))
 
 
-def of_readings(connection: Connection, channel_ids: Sequence[int]) -> dict[int, tuple[int, int]]:
+def of_readings(connection: Connection, channel_ids: Sequence[int] | Ints) -> dict[int, tuple[int, int]]:
     """The start of the first reading and the end of the last, for each channel that has any."""
     if not len(ids := np.unique(np.array(channel_ids, np.int64))):
         return {}
@@ -35,8 +36,8 @@ def of_readings(connection: Connection, channel_ids: Sequence[int]) -> dict[int,
     )
     place, packed_first = np.searchsorted(ids, channel), np.where(packed_last < 0, tail.FOREVER, packed_first)
     first[place], last[place] = np.minimum(first[place], packed_first), np.maximum(last[place], packed_last)
-    spans = zip(ids.tolist(), first.tolist(), last.tolist(), strict=True)
-    return {channel_id: (start, end) for channel_id, start, end in spans if end >= 0}
+    stored, starts, ends = (column[last >= 0].tolist() for column in (ids, first, last))
+    return dict(zip(stored, zip(starts, ends, strict=True), strict=True))
 
 
 @statement

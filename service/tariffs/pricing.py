@@ -19,7 +19,7 @@ from service.clock.windows import Bound, Span
 from service.errors import InvalidInput
 from service.readings.channel_sums import Meter, Summed, add_once
 from service.readings.dead_meters import shows_nothing
-from service.readings.loader import OUTWARD
+from service.readings.meters import OUTWARD
 from service.readings.net_load import NetMeters
 from service.tariffs.tariff import Tariff
 

@@ -146,6 +146,6 @@ def lacking_days(source: Source, sites: Sequence[Site]) -> list[str | None]:
     """For each site, why it gets no answer by default, or None."""
 
     def lacks(_: Site, days: Days, row: int) -> str | None:
-        return _shortfall(days, row, days.state_counts[row, WHOLE_STATES].sum())
+        return _shortfall(days, row, sum(map(days.listed_counts[row].__getitem__, WHOLE_STATES)))
 
     return judged_recent_first(source, sites, CONSUMPTION, (FEWEST_DAYS_FOR_CHANGES + 3, RECENT_DAYS), lacks)

@@ -1,8 +1,7 @@
 """The nightly export: every site's stored answer of a kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from typing import Annotated
 
@@ -18,12 +17,11 @@ from service.clock.local_time import instant, moment_of
 from service.clock.windows import Bound
 from service.errors import InvalidInput
 from service.jobs.refreshing import answerer_for
-from service.models.answering import CurrentAnswer
 from service.models.catalogue import kind_named
 from service.models.kind import AnyKind, Scope
 from service.names import Label
-from service.store import answers, sites
-from service.store.answers import StoredAnswer
+from service.store import answers
+from service.store.answers import Exported
 from service.store.database import to_json
 from service.store.sites import Selection, Site
 
@@ -37,8 +35,7 @@ class Export:
     caller: Caller
     kind: AnyKind
     which: Selection
-    assigned: str | None
-    changed_since: datetime | None
+    wanted: answers.Filter
     attribute: str | None
 
     @cached_property
@@ -60,49 +57,48 @@ class Export:
             )
         return len(outdated) > MOST_COMPUTED_HERE
 
-    def pieces(self, after: str | None, at_once: int) -> Iterator[list[CurrentAnswer]]:
+    def pieces(self, after: str | None, at_once: int) -> Iterator[list[Exported]]:
         """In the order of site and part. What is still outdated is computed on the way."""
-        answerer = answerer_for(self.caller.runtime, self.caller.tenant_id, must_store=True)
         last_site, _, last_part = (after or "").partition("\n")
-        unfinished = answerer.source.sites(replace(self.which, names=[last_site])) if last_part else []
-        which = replace(self.which, after=last_site or None)
+        if last_part:
+            sites = self.caller.source.sites(replace(self.which, names=[last_site]))
+            yield [row for row in self._current(sites) if row.part > last_part]
+        read = self._one_for_each_site if self.kind.scope == Scope.FLEET else self._all_of_each_site
         while True:
-            following = self._sites(which, at_once)
-            subjects = [
-                subject
-                for subject in self.kind.subjects(
-                    answerer.source, [*unfinished, *following], which.appliance_type or self.attribute
-                )
-                if not (subject.part and subject.site.name == last_site and subject.part <= last_part)
-            ]
-            yield [
-                current
-                for current in answerer.current(self.kind, subjects, which.tag)
-                if self._wants(current.answer)
-            ]
-            if len(following) < at_once:
+            rows, names = read(replace(self.which, after=last_site or None), at_once)
+            yield rows
+            if len(names) < at_once:
                 return
-            unfinished, which = [], replace(which, after=following[-1].name)
+            last_site = names[-1]
 
-    def _sites(self, which: Selection, limit: int) -> list[Site]:
+    def _one_for_each_site(self, which: Selection, limit: int) -> tuple[list[Exported], list[str]]:
+        """With the names of the sites that were looked at."""
         with self.caller.database.read() as connection:
-            if not (self.assigned or self.changed_since):
-                return sites.find(connection, self.caller.tenant_id, which, limit)
-            return answers.sites_that_may_match(
-                connection,
-                self.caller.tenant_id,
-                self.kind.inputs,
-                which,
-                self.scopes,
-                assigned=self.assigned,
-                changed_since=self.changed_since,
-                limit=limit,
+            rows = answers.one_for_each_site(
+                connection, self.caller.tenant_id, self.kind.inputs, which, self.scopes[0], self.wanted, limit
             )
+        names = [row.site for row in rows]
+        if outdated := [row.site for row in rows if not row.body]:
+            computed = self._current(self.caller.source.sites(replace(which, names=outdated)))
+            by_name = {row.site: row for row in rows + computed if row.body}
+            rows = [by_name[name] for name in names if name in by_name]
+        return rows, names
 
-    def _wants(self, answer: StoredAnswer) -> bool:
-        is_recent = self.changed_since is None or answer.changed_at >= self.changed_since
-        several = (answer.assignment or "").split(answers.SEPARATOR) if self.kind.assigns_several else []
-        return is_recent and self.assigned in (None, answer.assignment, *several)
+    def _all_of_each_site(self, which: Selection, limit: int) -> tuple[list[Exported], list[str]]:
+        with self.caller.database.read() as connection:
+            sites = answers.sites_that_may_match(
+                connection, self.caller.tenant_id, self.kind.inputs, which, self.scopes, self.wanted, limit
+            )
+        return self._current(sites), [site.name for site in sites]
+
+    def _current(self, sites: Sequence[Site]) -> list[Exported]:
+        answerer = answerer_for(self.caller.runtime, self.caller.tenant_id, must_store=True)
+        subjects = self.kind.subjects(answerer.source, sites, self.which.appliance_type or self.attribute)
+        return [
+            Exported(subject.site.name, answer.appliance, answer.refused, answer.changed_at, answer.body)
+            for subject, answer, _ in answerer.current(self.kind, subjects, self.which.tag)
+            if self.wanted.passes(self.kind.inputs, answer)
+        ]
 
 
 @router.get("/assignments", response_model=Page[Assignment], responses=AS_TABLE)
@@ -134,31 +130,21 @@ def export_assignments(
     require_attribute_scope(chosen, attribute)
     caller.answerer.registry.require_active(chosen, tag, attribute)
     which = Selection(tag=tag, may_be=chosen.site_kind, appliance_type=appliance_type)
-    export = Export(
-        caller,
-        chosen,
-        which,
-        assigned,
-        moment_of(instant(changed_since)) if changed_since else None,
-        attribute,
-    )
-    is_filtered = bool(assigned or changed_since)
-    if (table_type or is_filtered) and (awaited_job(request) or export.needs_workers()):
+    wanted = answers.Filter(assigned, moment_of(instant(changed_since)) if changed_since else None)
+    export = Export(caller, chosen, which, wanted, attribute)
+    if (table_type or any(wanted)) and (awaited_job(request) or export.needs_workers()):
         refresh_first(caller, request, chosen.name)
     if table_type:
         frames = (answer_frame(chosen, piece, table_type) for piece in export.pieces(None, ROWS_AT_ONCE))
         return table_response(frames, table_type, kind)
-    page: list[CurrentAnswer] = []
+    page: list[Exported] = []
     for piece in export.pieces(paging.after, paging.fetch):
         page += piece
         if len(page) > paging.limit:
             break
-    kept, cursor = paging.cut(
-        page, lambda current: f"{current.subject.site.name}\n{current.answer.appliance}"
-    )
+    kept, cursor = paging.cut(page, lambda row: f"{row.site}\n{row.part}")
     items = [
-        row_of(chosen, subject.site.name, answer.appliance, answer.body, answer.refused)
-        | {"changed_at": answer.changed_at}
-        for subject, answer, _ in kept
+        row_of(chosen, row.site, row.part, row.body, row.refused) | {"changed_at": row.changed_at}
+        for row in kept
     ]
     return Response(to_json({"items": items, "next_cursor": cursor}), media_type="application/json")

@@ -15,6 +15,7 @@ from service.clock.windows import Bound
 from service.errors import InvalidInput
 from service.names import Label
 from service.readings.intake import new_channel, role_change
+from service.readings.wiring import ChannelRows
 from service.schemas import without_defaults
 from service.store import appliances, channels, sites
 from service.store.appliances import Appliance
@@ -82,7 +83,7 @@ class ApplianceReply(BaseModel):
 
 def _channels(caller: Caller, site: Site) -> list[ChannelReply]:
     stored = caller.source.channels([site])[site.id]
-    extents = caller.source.stored_extents(stored)
+    extents = caller.source.stored_extents(ChannelRows.of(stored))
     return [
         ChannelReply.model_validate(
             {
