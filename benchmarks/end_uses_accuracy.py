@@ -3,14 +3,17 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.end_uses_added import PANELS_KW, log_uniform
 from benchmarks.end_uses_data import HAS_A_CAR, car_kw, chargers, homes_of, is_held_out, sites_of
+from benchmarks.end_uses_odds import LATITUDES, solar_cases, some_year, unheated, weather_cases
 from benchmarks.harness import scaled
-from benchmarks.use_changes_data import read_days
+from benchmarks.use_changes_data import YEAR, daily_mean, read_days
 from service.analysis.end_uses.always_on import always_on_kw
 from service.analysis.end_uses.attribute_classifier import MOST_BY_CHANCE, AttributeClassifier, HeldOut
-from service.analysis.end_uses.charging import FEWEST_DAYS_FOR_CAR, USUAL_SHARE_WITH_CAR, find_charging
+from service.analysis.end_uses.charging import FEWEST_DAYS_FOR_CAR, find_charging
 from service.analysis.end_uses.heating_and_cooling import weather_loads
 from service.analysis.end_uses.load_features import load_features
+from service.analysis.end_uses.odds import USUAL_SHARE
 from service.analysis.end_uses.solar import MiddayDips, size_from_import, size_from_output
 from service.analysis.end_uses.sun import seasonal_temperature
 from service.clock.calendar import Calendar
@@ -18,6 +21,7 @@ from service.clock.calendar import Calendar
 CHARGERS_KW = 3.6, 7.2, 11
 FONTANA_LATITUDE = 34.09
 FAULTY_SOLAR = "Building_12", "Building_15"  # they use nothing half of the time
+US_STATIONS = {"Panther": 28.5, "Fox": 33.4, "Rat": 38.9, "Cockatoo": 42.4}  # with their latitudes
 BINS = 0.1, 0.3, 0.5, 0.7, 0.9
 
 
@@ -75,21 +79,28 @@ def calibration(without, found, share):
 
 def solar_probabilities(imports):
     """Of each home's kW[day, hour]. NaN where it cannot tell."""
-    return np.array([MiddayDips.of(kw[None], ~np.isnan(kw[None, :, 0])).probability[0] for kw in imports])
+    return np.array([MiddayDips.of(kw[None], ~np.isnan(kw[None, :, 0])).probability()[0] for kw in imports])
 
 
 def fontana(channel):
     return [home for home in homes_of("fontana", channel) if home.name not in FAULTY_SOLAR]
 
 
+def roof_kw(dates, size, random):
+    """kW[day, hour] of one of fontana's roofs at another size, dimmed on most days."""
+    roofs = fontana("generation")
+    roof = roofs[random.integers(len(roofs))]
+    output = np.nan_to_num(roof.kw[(dates - roof.dates[0]).astype(int) % 365])
+    cloud = random.uniform(0.15, 1.3, (len(output), 1)).clip(max=1)
+    return 0.83 * size * cloud * output / np.nanquantile(roof.kw, 0.998)
+
+
 def with_panels(homes, seed=0):
-    """Import[day, hour] with fontana's generation at 1 to 8 kW, dimmed on most days. Also sizes and dates."""
-    random, roofs = np.random.default_rng(seed), fontana("generation")
+    """Import[day, hour] under panels of 1 to 8 kW, with their size and the home."""
+    random = np.random.default_rng(seed)
     for home in homes:
-        roof, size = roofs[random.integers(len(roofs))], np.exp(random.uniform(0, np.log(8)))
-        output = np.nan_to_num(roof.kw[(home.dates - roof.dates[0]).astype(int) % 365])
-        cloud = random.uniform(0.15, 1.3, (len(output), 1)).clip(max=1)
-        yield (home.kw - 0.83 * size * cloud * output / np.quantile(output, 0.998)).clip(0), size, home
+        size = log_uniform(random, 1, 8)
+        yield (home.kw - roof_kw(home.dates, size, random)).clip(0), size, home
 
 
 def size_errors():
@@ -117,12 +128,89 @@ def hue_heating(with_weather):
             year = np.s_[None, max(known[-1] - 364, 0) : known[-1] + 1]
             temperature = (measured if with_weather else seasons)[year]
             loads = weather_loads(kwh[year], temperature, day_off[year], temperature)
-            yield site, hvac[site], *(load.probability[0] for load in loads), loads[0].kwh_per_year[0]
+            yield (
+                site,
+                hvac[site],
+                *(load.probability(with_weather)[0] for load in loads),
+                loads[0].kwh_per_year[0],
+            )
 
 
 def heats_with_electricity(hvac):
     """Going by the first system that is named, or a heat pump."""
     return hvac.startswith(("BHE", "GEOTH")) or "HP" in hvac
+
+
+def real_years(draws, random, stations):
+    """Held-out homes in their own weather, or else under some stations' on the same days of another year."""
+    offices = read_days("offices/bdg2") if stations else None
+    for fleet in ("london", "hue"):
+        days = read_days(f"households/{fleet}")
+        for home in unheated(fleet, held_out=True):
+            for _ in range(draws):
+                dates, kwh = some_year(home, random)
+                latitude, measured, row = LATITUDES[fleet], days, days.sites.index(home.name)
+                if stations:
+                    station = random.choice(list(stations))
+                    latitude, measured = stations[station], offices
+                    row = next(row for row, site in enumerate(offices.sites) if site.startswith(station))
+                day = (dates - measured.dates[0]).astype(int)
+                temperature = daily_mean(measured.hourly_temperature[row])[
+                    day % YEAR if stations else day.clip(max=len(measured.dates) - 1)
+                ]
+                if np.isfinite(kwh + temperature).mean() > 0.8:
+                    yield dates, kwh, temperature, latitude
+
+
+def added_loads(end_use, draws, *, by_season=False, stations=None):
+    """Probabilities of held-out homes without simulated heating or cooling, and with it."""
+    random = np.random.default_rng(1)
+    loads = weather_cases(end_use, real_years(draws, random, stations), random, by_season=by_season)
+    return [stated[np.isfinite(stated)] for stated in (load.probability(not by_season) for load in loads)]
+
+
+def added_panels(draws):
+    """The same for panels, with fontana's real output."""
+
+    def output(dates, _, random):
+        return roof_kw(dates, log_uniform(random, *PANELS_KW), random)
+
+    random = np.random.default_rng(1)
+    cases = solar_cases(
+        {"london": 4 * draws, "hue": 8 * draws, "swiss": draws}, random, held_out=True, output=output
+    )
+    return [dips.probability()[dips.can_tell] for dips in cases]
+
+
+def odds_scores(without, found):
+    """In a fleet where the usual share of homes have it."""
+    has_it, stated = np.repeat([0, 1], [len(without), len(found)]), np.r_[without, found]
+    weights, bins = (
+        np.where(has_it, USUAL_SHARE / len(found), (1 - USUAL_SHARE) / len(without)),
+        np.digitize(stated, BINS),
+    )
+    return {
+        "AUC": roc_auc_score(has_it, stated),
+        "found": (found >= 0.5).mean(),
+        "false alarms": (without >= 0.5).mean(),
+        "Brier": weights @ np.square(stated - has_it),
+        "calibration error": np.abs(np.bincount(bins, weights * (stated - has_it))).sum(),
+    }
+
+
+def odds():
+    trials = {"solar": added_panels(scaled(5))}
+    for end_use in ("heating", "cooling"):
+        for place, stations in (("own weather", None), ("US weather", US_STATIONS)):
+            for by_season in (False, True):
+                title = f"{end_use}, {place}{', by season' * by_season}"
+                trials[title] = added_loads(end_use, scaled(60), by_season=by_season, stations=stations)
+    for title, (without, found) in trials.items():
+        show(f"Added {title} ({len(found)} cases)", odds_scores(without, found))
+        print("  ", calibration(without, found, USUAL_SHARE))
+    for end_use in ("heating", "cooling"):
+        pooled = zip(*(both for title, both in trials.items() if title.startswith(end_use)), strict=True)
+        print(f"Calibration, {end_use}:", calibration(*map(np.concatenate, pooled), USUAL_SHARE))
 
 
 def swiss_heating():
@@ -164,7 +252,7 @@ def cars():
         show(f"Cars, {title} ({len(homes)} homes)", car_scores(*pooled[-1]))
     for title, some in (("london and hue", pooled[:4]), ("swiss", pooled[4:]), ("all", pooled)):
         without, found = (np.concatenate([trial[part] for trial in some]) for part in (0, 1))
-        print(f"Calibration, {title}:", calibration(without, found, USUAL_SHARE_WITH_CAR))
+        print(f"Calibration, {title}:", calibration(without, found, USUAL_SHARE))
     (home,) = (home for home in homes_of("hue") if home.name == HAS_A_CAR)
     charging = charging_of(home.last_year())
     show(HAS_A_CAR, {"probability": charging.probability, "kW": charging.power_kw, "kWh": charging.kwh.sum()})
@@ -183,7 +271,6 @@ def solar():
     added = list(with_panels([home for home, told in zip(homes, without, strict=True) if told >= 0]))
     found = solar_probabilities([kw for kw, *_ in added])
     print(f"With panels added, {(found >= 0.5).sum()} of {len(found)}")
-    print("Calibration:", calibration(without[without >= 0], found[found >= 0], 0.2))
     show(
         "Median error of the size",
         {channel: np.median(np.abs(errors)) for channel, errors in size_errors().items()},
@@ -236,5 +323,5 @@ def attributes():
 
 
 def main():
-    for part in (cars, solar, heating, attributes):
+    for part in (cars, solar, heating, odds, attributes):
         part()

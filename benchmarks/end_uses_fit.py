@@ -15,12 +15,12 @@ from benchmarks.end_uses_data import Home, car_kw, chargers, homes_of, is_held_o
 from service.analysis.end_uses.always_on import always_on_kw
 from service.analysis.end_uses.charging import (
     FEWEST_DAYS_FOR_CAR,
-    USUAL_SHARE_WITH_CAR,
     WEIGHTS_FILE,
     Steps,
     Weights,
 )
 from service.analysis.end_uses.charging_sessions import POWERS
+from service.analysis.end_uses.odds import USUAL_SHARE
 
 PERIODS = {"london": 24, "hue": 40, "fontana": 30, "swiss": 5}  # drawn from each home
 LEAST_KWH_A_YEAR = 150
@@ -107,9 +107,7 @@ def fit(names, powers, features, feature_names):
         networks.append(network := Weights(feature_names, hidden, output, None))
         unseen[folds == fold] = logsumexp(network.scores(features[folds == fold]), axis=1)
     has_car = powers > 0
-    prior = np.where(
-        has_car, USUAL_SHARE_WITH_CAR / has_car.mean(), (1 - USUAL_SHARE_WITH_CAR) / (~has_car).mean()
-    )
+    prior = np.where(has_car, USUAL_SHARE / has_car.mean(), (1 - USUAL_SHARE) / (~has_car).mean())
     platt = LogisticRegression().fit(unseen[:, None], has_car, sample_weight=prior)
     outputs = np.array([network.output for network in networks]) / FOLDS
     return Weights(

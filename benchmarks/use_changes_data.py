@@ -1,5 +1,6 @@
 """The public sets as daily arrays with their stations' temperatures, worked out without the service."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,12 @@ class RealDays(NamedTuple):
 
     @property
     def temperature(self):
-        measured = np.isfinite(self.hourly_temperature).sum(axis=2)
-        return np.nansum(self.hourly_temperature, axis=2) / np.where(measured >= 18, measured, np.nan)
+        return daily_mean(self.hourly_temperature)
+
+
+def daily_mean(hourly):
+    measured = np.isfinite(hourly).sum(axis=-1)
+    return np.nansum(hourly, axis=-1) / np.where(measured >= 18, measured, np.nan)
 
 
 def station_of(site):
@@ -67,6 +72,7 @@ def _as_array(rows, names, dates):
     return array
 
 
+@cache
 def read_days(name):
     """Of a set such as "households/hue"."""
     sites = pl.read_csv(real_data(name) / "sites.csv", schema_overrides={"site": pl.String}).to_dicts()

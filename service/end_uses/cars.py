@@ -5,9 +5,9 @@ import numpy as np
 from service.analysis.end_uses.charging import FEWEST_DAYS_FOR_CAR, Charging, find_charging
 from service.arrays import Floats, Mask
 from service.end_uses.home_days import CannotTell, HomeDays
-from service.end_uses.reply import LIKELY, ElectricCar
+from service.end_uses.reply import LIKELY, ElectricCar, stated
 
-USUAL_SHARE = 2 / 3  # of the charging lies in its usual hours
+SHARE_IN_USUAL_HOURS = 2 / 3  # of the charging
 MOSTLY = 0.5  # of a home's days, to set its resolution
 
 
@@ -68,13 +68,13 @@ def _no_car(charging: Charging, days: int) -> ElectricCar:
             "but heating, hot water or cooking explains them better than a car."
         )
     return ElectricCar(
-        probability=min(round(charging.probability, 3), LIKELY - 0.001), kwh_per_year=0, evidence=evidence
+        probability=stated(charging.probability, is_seen=False), kwh_per_year=0, evidence=evidence
     )
 
 
 def usual_hours(by_hour: Floats) -> list[int]:
-    """The shortest run of hours, which may span midnight, that holds USUAL_SHARE of kWh[hour]."""
+    """The shortest run of hours, which may span midnight, that holds SHARE_IN_USUAL_HOURS of kWh[hour]."""
     hours = (np.arange(24)[:, None] + np.arange(24)) % 24  # [first, how many later]
     held = by_hour[hours].cumsum(axis=1)
-    length = int((held.max(axis=0) >= USUAL_SHARE * by_hour.sum()).argmax())
+    length = int((held.max(axis=0) >= SHARE_IN_USUAL_HOURS * by_hour.sum()).argmax())
     return hours[held[:, length].argmax(), : length + 1].tolist()

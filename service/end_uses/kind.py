@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from service.analysis.end_uses.charging import USUAL_SHARE_WITH_CAR
 from service.analysis.end_uses.heating_and_cooling import WHOLE_YEAR_DAYS
+from service.analysis.end_uses.odds import USUAL_SHARE
 from service.analysis.end_uses.solar import LEAST_NIGHT_KW
 from service.clock.peak_hours import PeakHours
 from service.clock.windows import Window
@@ -32,15 +32,17 @@ from service.store.sites import Site
 from service.warnings import DataWarning
 
 
+def _share_of_homes(that: str) -> Any:
+    return Field(USUAL_SHARE, ge=0.001, le=0.9, description=f"The share of homes that you expect to {that}.")
+
+
 class EndUseSettings(PeakHours, RenewalSettings):
     """A car's charging in the peak hours counts as movable."""
 
-    ev_share: float = Field(
-        USUAL_SHARE_WITH_CAR,
-        ge=0.001,
-        le=0.9,
-        description="The share of homes that you expect to charge a car.",
-    )
+    ev_share: float = _share_of_homes("charge a car")
+    heating_share: float = _share_of_homes("heat with electricity")
+    cooling_share: float = _share_of_homes("run air conditioning")
+    solar_share: float = _share_of_homes("have solar panels, among those without an export channel")
 
 
 @dataclass(frozen=True)
@@ -98,13 +100,15 @@ Findings = dict[str, EndUse | CannotTell]
 
 def _findings(homes: HomeDays, settings: EndUseSettings) -> list[tuple[Findings, bool]]:
     """For each home, its end uses by name, and whether it had weather."""
-    panels = find_panels(homes)
+    panels = find_panels(homes, settings.solar_share)
     cars, charged = find_cars(homes, settings.ev_share, settings.peak)
     hidden_by_day = [
         isinstance(solar, SolarPanels) and bool(solar.array_kw) and solar.seen_in != "generation"
         for solar in panels
     ]
-    heating, cooling, has_weather = find_weather_loads(homes, charged, np.array(hidden_by_day))
+    heating, cooling, has_weather = find_weather_loads(
+        homes, charged, np.array(hidden_by_day), (settings.heating_share, settings.cooling_share)
+    )
     return [
         (
             {"cooling": cooling[row], "ev": cars[row], "heating": heating[row], "solar": panels[row]},

@@ -17,7 +17,7 @@ from service.analysis.end_uses.solar import (
 from service.analysis.end_uses.sun import yearly_yield
 from service.analysis.readings import Role
 from service.end_uses.home_days import USUAL_LATITUDE, CannotTell, HomeDays
-from service.end_uses.reply import LIKELY, SolarPanels
+from service.end_uses.reply import LIKELY, SolarPanels, stated
 from service.readings.loader import load_days
 
 METERED = 0.99  # the probability where a channel shows it
@@ -26,7 +26,7 @@ OUTWARD: tuple[Outward, ...] = ("generation", "export")
 VERBS = {"generation": "generated", "export": "exported"}
 
 
-def find_panels(homes: HomeDays) -> list[SolarPanels | CannotTell]:
+def find_panels(homes: HomeDays, share_with_panels: float) -> list[SolarPanels | CannotTell]:
     """A generation or export channel settles it. Otherwise the import does, by falling away around noon."""
     metered: dict[int, SolarPanels] = {}
     outward = np.flatnonzero(homes.days.lacks_generation | (np.array(homes.days.basis) != Role.IMPORT.value))
@@ -36,7 +36,10 @@ def find_panels(homes: HomeDays) -> list[SolarPanels | CannotTell]:
             found = {row: _from_output(homes, row, channel, days, place) for place, row in enumerate(rows)}
             metered |= {row: panels for row, panels in found.items() if panels}
     dips = MiddayDips.of(homes.hours, homes.shaped)
-    return [metered.get(row) or _from_import(homes, row, dips) for row in range(len(homes.sites))]
+    return [
+        metered.get(row) or _from_import(homes, row, dips, probability)
+        for row, probability in enumerate(dips.probability(share_with_panels))
+    ]
 
 
 def _from_output(homes: HomeDays, row: int, channel: Outward, days: Days, place: int) -> SolarPanels | None:
@@ -61,13 +64,13 @@ def _from_output(homes: HomeDays, row: int, channel: Outward, days: Days, place:
     )
 
 
-def _from_import(homes: HomeDays, row: int, dips: MiddayDips) -> SolarPanels | CannotTell:
-    if np.isnan(probability := round(dips.probability[row], 3)):
+def _from_import(homes: HomeDays, row: int, dips: MiddayDips, probability: float) -> SolarPanels | CannotTell:
+    if np.isnan(probability):
         return homes.too_few_shapes(row, FEWEST_DAYS_FOR_SOLAR) or CannotTell(
             "It draws nothing on most nights, so there is no load for the sun to hide."
         )
     size, latitude = 0.0, homes.latitudes[row] or USUAL_LATITUDE
-    if probability >= LIKELY:
+    if (probability := stated(probability, is_seen=dips.dipping[row] > 0)) >= LIKELY:
         shaped = homes.shaped[row]
         size = size_from_import(homes.hours[row, shaped], homes.days.dates[row, shaped], latitude)
     return SolarPanels(

@@ -10,6 +10,11 @@ EndUseName = Literal["cooling", "ev", "heating", "solar"]
 LIKELY = 0.5  # the probability from which a home is said to have an end use
 
 
+def stated(probability: float, *, is_seen: bool) -> float:
+    """However common an end use is, a home is not said to have one of which its readings show nothing."""
+    return min(round(float(probability), 3), 1 if is_seen else LIKELY - 0.001)
+
+
 class EndUse(BaseModel):
     probability: float = Field(description="That the home has it.")
     kwh_per_year: float | None = Field(

@@ -14,7 +14,7 @@ from service.analysis.end_uses.sun import seasonal_temperature
 from service.arrays import Floats, Mask
 from service.clock.calendar import Calendar, by_calendar
 from service.end_uses.home_days import CannotTell, HomeDays
-from service.end_uses.reply import LIKELY, HeatingOrCooling
+from service.end_uses.reply import LIKELY, HeatingOrCooling, stated
 from service.models.renewal import YEAR_DAYS
 from service.readings.weather import daily_temperatures
 
@@ -30,12 +30,12 @@ Finding = HeatingOrCooling | CannotTell
 
 
 def find_weather_loads(
-    homes: HomeDays, charged: Floats, hidden_by_day: Mask
+    homes: HomeDays, charged: Floats, hidden_by_day: Mask, shares: tuple[float, float]
 ) -> tuple[list[Finding], list[Finding], Mask]:
     """Each home's heating and its cooling, and whether it had weather[site]. Without, the seasons stand in.
 
     `charged` is the cars' kWh[site, day, hour]. Where panels hide the load by day[site], the dark hours stand
-    for the whole day, or a dull winter would pass for heating.
+    for the whole day, or a dull winter would pass for heating. `shares` are those of homes with each.
     """
     dates, hours = homes.days.dates, (homes.hours - charged).clip(0)
     kwh = np.where(hidden_by_day[:, None], 2 * hours[..., DARK_HOURS].sum(axis=2), hours.sum(axis=2))
@@ -51,15 +51,18 @@ def find_weather_loads(
     day_off = by_calendar(Calendar.is_day_off, [site.calendar for site in homes.sites], dates)
     loads = weather_loads(kwh, year[:, -dates.shape[1] :], day_off, year)
     heating, cooling = (
-        [_finding(name, load, row, has_weather[row], hidden_by_day[row]) for row in range(len(kwh))]
-        for name, load in zip(WORDS, loads, strict=True)
+        [
+            _finding(load, row, probability, has_weather[row], hidden_by_day[row])
+            for row, probability in enumerate(load.probability(has_weather, share))
+        ]
+        for load, share in zip(loads, shares, strict=True)
     )
     return heating, cooling, has_weather
 
 
-def _finding(name: str, load: WeatherLoad, row: int, has_weather: bool, by_night: bool) -> Finding:
-    beyond, season, needed = WORDS[name]
-    if np.isnan(probability := round(load.probability[row], 3)):
+def _finding(load: WeatherLoad, row: int, probability: float, has_weather: bool, by_night: bool) -> Finding:
+    beyond, season, needed = WORDS[name := load.side.name]
+    if np.isnan(probability):
         if has_weather:
             return CannotTell(
                 f"It needs {FEWEST_DAYS_FOR_WEATHER} days whose temperatures span {LEAST_RANGE} degrees, "
@@ -70,6 +73,7 @@ def _finding(name: str, load: WeatherLoad, row: int, has_weather: bool, by_night
             "and a zone or country that tells the seasons. Give the site a `weather_site`."
         )
     slope, balance, share = load.slope[row], load.balance[row], load.share[row]
+    probability = stated(probability, is_seen=slope > 0)
     use = "Its use after dark" if by_night else "Its use"
     if not slope:
         evidence = f"{use} does not rise {f'on days {needed}' if has_weather else f'in {season}'}."

@@ -143,6 +143,21 @@ def test_the_export_filters_by_end_use(fleet, assigned, sites):
     assert pl.read_parquet(io.BytesIO(body))["site"].to_list() == sites
 
 
+def test_expected_shares_move_the_odds_but_never_invent_an_end_use(api):
+    api.call("PATCH", "/defaults", json=PLACE)
+    post(api, "station", TEMPERATURE[YEAR], channel="temperature", unit="degC")
+    api.call("PATCH", "/defaults", json={"weather_site": "station"})
+    post(api, "plain", 4 * plain()[YEAR])
+    post(api, "a-heater", (plain() + HEATING / 6)[YEAR])
+    answers = {}
+    for share in (0.01, 0.9):
+        api.train("end-uses", settings={f"{use}_share": share for use in USES})
+        answers[share] = {site: end_uses(api, site) for site in ("plain", "a-heater")}
+    assert [each["a-heater"]["detected"] for each in answers.values()] == [[], ["heating"]]
+    rare, common = (each["plain"] for each in answers.values())
+    assert all(rare[use]["probability"] < common[use]["probability"] < 0.5 for use in USES[:3])
+
+
 def test_one_home_is_fleet_enough_and_its_answer_follows_each_day(api):
     api.call("PATCH", "/defaults", json=PLACE)
     post(api, "only", (plain() + car())[:100])

@@ -52,6 +52,22 @@ def test_homes_without_solar_are_not_said_to_have_it():
     assert (accuracy.solar_probabilities(homes) >= 0.5).mean() <= 0.02
 
 
+@pytest.mark.parametrize(
+    "added",
+    [
+        lambda: accuracy.added_loads("heating", 20),
+        lambda: accuracy.added_loads("heating", 20, by_season=True, stations=accuracy.US_STATIONS),
+        lambda: accuracy.added_loads("cooling", 20, stations=accuracy.US_STATIONS),
+        lambda: accuracy.added_panels(1),
+    ],
+    ids=["heating", "heating by season", "cooling", "solar"],
+)
+def test_probabilities_come_true_as_often_as_they_say(added):
+    scores = accuracy.odds_scores(*added())
+    assert scores["calibration error"] < 0.04
+    assert scores["AUC"] > 0.92
+
+
 def test_the_size_of_an_array():
     assert all(np.median(np.abs(errors)) < 0.15 for errors in accuracy.size_errors().values())
 

@@ -78,7 +78,7 @@ def test_usual_hours_hold_two_thirds(by_hour, hours):
     ids=["panels", "panels since a month", "a heat pump that is locked out at noon"],
 )
 def test_midday_dips(imported, has_panels):
-    (probability,) = MiddayDips.of(imported.clip(0)[None], np.ones((1, 400), bool)).probability
+    (probability,) = MiddayDips.of(imported.clip(0)[None], np.ones((1, 400), bool)).probability()
     assert (probability > 0.5) == has_panels
 
 

@@ -12,23 +12,23 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from service.analysis.end_uses.charging_features import charging_features
 from service.analysis.end_uses.charging_sessions import POWERS, Sessions
+from service.analysis.end_uses.odds import USUAL_SHARE, probability_of
 from service.arrays import Floats, ranges
 
 WEIGHTS_FILE = Path(__file__).with_name("charging_weights.json")
 FEWEST_DAYS_FOR_CAR = 21
-USUAL_SHARE_WITH_CAR = 0.2  # of homes; the weights are calibrated for it
 LEAST_BURST_KW, LEAST_BURST_SHARE = 2.5, 0.4  # above the usual load, and of the power
-WIDEST_LOG_ODDS = 4.6  # 1% to 99%: the homes that it was checked on support no more certainty
 
 
 class Weights(NamedTuple):
     features: NDArray[np.str_]  # the names of `charging_features`
     hidden: Floats  # [feature + 1, unit]
     output: Floats  # [unit + 1]
-    calibration: Floats  # the slope and intercept of the log odds
+    calibration: Floats  # the slope and intercept of the log odds, at the USUAL_SHARE
 
     def scores(self, features: Floats) -> Floats:
         """The log odds[..., power] of a car with that power against none, from [..., power, feature]."""
@@ -84,15 +84,14 @@ class Charging(NamedTuple):
     kwh: Floats  # [day, hour]
 
 
-def find_charging(kw: Floats, always_on: float, share_with_car: float = USUAL_SHARE_WITH_CAR) -> Charging:
+def find_charging(kw: Floats, always_on: float, share_with_car: float = USUAL_SHARE) -> Charging:
     """From one home's kW[day, slot] with 24 or 48 slots, where days that do not count are NaN."""
     weights, steps = fitted_weights(), Steps(kw, always_on)
     scores = weights.scores(steps.features)
     log_odds = np.polyval(weights.calibration, np.logaddexp.reduce(scores))
-    log_odds += np.log(share_with_car / (1 - share_with_car) * (1 / USUAL_SHARE_WITH_CAR - 1))
     power = int(scores.argmax())
     return Charging(
-        probability=1 / (1 + np.exp(-np.clip(log_odds, -WIDEST_LOG_ODDS, WIDEST_LOG_ODDS))),
+        probability=float(probability_of(log_odds - logit(USUAL_SHARE), share_with_car)),
         power_kw=POWERS[power],
         sessions=int((steps.sessions.power == power).sum()),
         kwh=steps.charging_kw(power).reshape(len(kw), 24, -1).mean(axis=2),

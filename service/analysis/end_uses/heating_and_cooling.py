@@ -7,37 +7,47 @@ use, and explain much of how that varies.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
+from service.analysis.end_uses.odds import USUAL_SHARE, Evidence, log_ratio, probability_of
 from service.analysis.use_changes.weather_model import WeatherModel
 from service.arrays import Floats, Mask
 
 FEWEST_DAYS_FOR_WEATHER = 28
 WHOLE_YEAR_DAYS = 300  # with fewer, a season may be missing
 LEAST_RANGE = 7  # °C between the coldest and the warmest day
-LOWEST_PROBABILITY, HIGHEST_PROBABILITY = 0.1, 0.9  # a heater may stay off, and a pool follows the heat too
-STEEPNESS = 4
+DAILY_KWH = 3, 60  # the homes that the odds were fitted on say nothing of smaller or larger ones
 
 
 class Side(NamedTuple):
+    name: str
     sign: int  # of the temperatures that call for it
     needs: float  # °C that some day must have reached
     rests_at: float  # °C that some day must have come back to, to show the load without it
-    even_odds: float  # the strength at which it is as likely as not
-    small_kwh: float  # a year; with less, the strength counts for less
+    usual_balance: float
 
 
-HEATING, COOLING = Side(-1, 12, 13, 0.35, 800), Side(1, 20, 20, 0.08, 200)
+HEATING, COOLING = Side("heating", -1, 12, 13, 15), Side("cooling", 1, 20, 20, 20)
 
 
 class WeatherLoad(NamedTuple):
     """[site]: heating, or cooling."""
 
-    probability: Floats  # NaN where the weather of the period cannot show it
+    side: Side
+    evidence: Evidence
+    varied: Mask  # the period had days enough, of different temperatures
+    was_called_for: Mask  # and some on which it would have run
     share: Floats  # of the period's use
     kwh_per_year: Floats  # NaN without a year of temperatures
     slope: Floats
     balance: Floats
+
+    def probability(self, has_weather: Mask, share_with_it: float = USUAL_SHARE) -> Floats:
+        """NaN where the period cannot show it. Without weather[site], the temperatures were the seasons'."""
+        ratios = (log_ratio(name, self.evidence) for name in (self.side.name, f"{self.side.name} by season"))
+        probability = probability_of(ratio := np.where(has_weather, *ratios), share_with_it)
+        # A few mild months can show that a home has it, but not that it has none.
+        shows_it = (probability_of(ratio, USUAL_SHARE) > 0.5) & (self.slope > 0)
+        return np.where(self.varied & (self.was_called_for | shows_it), probability, np.nan)
 
 
 def weather_loads(kwh: Floats, temperature: Floats, day_off: Mask, year: Floats) -> list[WeatherLoad]:
@@ -65,16 +75,21 @@ def weather_loads(kwh: Floats, temperature: Floats, day_off: Mask, year: Floats)
     ):
         mean, explained = mean_and_variance(daily)
         share = (mean / use.clip(1e-9)).clip(0, 1)
-        strength = np.sqrt(share * explained / variance.clip(1e-9)) * (365 * mean / side.small_kwh).clip(0, 1)
-        odds = expit(STEEPNESS * np.log(strength.clip(1e-6) / side.even_odds))
-        probability = LOWEST_PROBABILITY + (HIGHEST_PROBABILITY - LOWEST_PROBABILITY) * odds
-        # A few mild months can show that a home has it, but not that it has none.
-        tells = varied & (
-            (side.sign * (farthest - side.needs) >= 0) | (odds > 0.5) | (days >= WHOLE_YEAR_DAYS)
-        )
+        need = mean_and_variance((side.sign * (temperature - side.usual_balance)).clip(0))[1]
+        # A swing is a standard deviation from day to day.
+        evidence = {
+            "swing of its kWh": np.log1p(np.sqrt(explained)),
+            "that swing against all use": np.sqrt(explained) / use.clip(1e-9),
+            "share of the variance": explained / variance.clip(1e-9),
+            "balance beyond the usual": np.nan_to_num(side.sign * (balance - side.usual_balance)),
+            "swing of the weather": np.log(np.sqrt(need) + 0.2),
+            "daily use": np.log(use.clip(*DAILY_KWH)),
+            "days": np.log(days.clip(max=365)),
+        }
+        was_called_for = (side.sign * (farthest - side.needs) >= 0) | (days >= WHOLE_YEAR_DAYS)
         whole = (year_days >= WHOLE_YEAR_DAYS) & (
             (side.sign * (mildest - side.rests_at) <= 0) | (days >= WHOLE_YEAR_DAYS)
         )
         kwh_per_year = np.where(whole, 365 * np.nansum(yearly, axis=1) / year_days.clip(1), np.nan)
-        loads.append(WeatherLoad(np.where(tells, probability, np.nan), share, kwh_per_year, slope, balance))
+        loads.append(WeatherLoad(side, evidence, varied, was_called_for, share, kwh_per_year, slope, balance))
     return loads

@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from service.analysis.end_uses.always_on import NIGHT_HOURS, QUIET_NIGHTS, quantile_of_days
+from service.analysis.end_uses.odds import USUAL_SHARE, Evidence, log_ratio, probability_of
 from service.analysis.end_uses.sun import clear_sky
 from service.arrays import Dates, Floats, Ints, Mask
 
 MIDDAY, DAYLIGHT = slice(9, 17), slice(7, 20)
 LEAST_NIGHT_KW = 0.02  # a night with less, as behind a battery, leaves nothing to compare with
 DIP, HIGHEST_DIP_KW = 0.3, 0.1  # a heat pump that is locked out at noon also dips, but not to nothing
+LONG_DIP_HOURS = 3
 FEWEST_DAYS_FOR_SOLAR, LEAST_JUDGED = 14, 0.2  # the latter a share of the days
 RECENT_DAYS, RECENT_WEIGHT = 42, 0.7  # so that new panels are found
-EVEN_ODDS_SHARE, STEEPNESS = 0.25, 3.5  # of days with a dip
 LEAST_BY_DAY = 0.7  # of what a channel that follows the sun carries
 LEAST_DAILY_KWH = 0.1
 PEAK_QUANTILE = 0.95  # of days
@@ -28,7 +28,8 @@ class MiddayDips(NamedTuple):
 
     days: Ints  # whose night had a load to compare with
     dipping: Ints  # of those, the days on which the import fell far below it around noon
-    probability: Floats  # of solar panels; NaN with too few days
+    can_tell: Mask
+    evidence: Evidence
 
     @classmethod
     def of(cls, imported: Floats, whole: Mask) -> "MiddayDips":
@@ -36,13 +37,27 @@ class MiddayDips(NamedTuple):
         night = imported[..., NIGHT_HOURS].min(axis=2)
         judged = whole & (night > LEAST_NIGHT_KW)
         floor = np.minimum(night, quantile_of_days(night, judged, QUIET_NIGHTS)[:, None])
-        dips = judged & (imported[..., MIDDAY].min(axis=2) < np.minimum(DIP * floor, HIGHEST_DIP_KW))
-        days, dipping = judged.sum(axis=1), dips.sum(axis=1)
-        recent = judged[:, ::-1].cumsum(axis=1)[:, ::-1] <= RECENT_DAYS
-        share = np.maximum(dipping / days.clip(1), RECENT_WEIGHT * (dips & recent).sum(axis=1) / RECENT_DAYS)
-        probability = expit(STEEPNESS * np.log(share.clip(1e-3) / EVEN_ODDS_SHARE)).clip(0.01, 0.99)
+        limit = np.minimum(DIP * floor, HIGHEST_DIP_KW)[..., None]
+        hours = judged * (imported[..., MIDDAY] < limit).sum(axis=2)
+        days, recent = judged.sum(axis=1), judged[:, ::-1].cumsum(axis=1)[:, ::-1] <= RECENT_DAYS
+
+        def share(dips: Mask) -> Floats:
+            lately = RECENT_WEIGHT * (dips & recent).sum(axis=1) / RECENT_DAYS
+            return np.maximum(dips.sum(axis=1) / days.clip(1), lately)
+
+        evidence = {
+            "days with a dip": np.log(share(hours > 0) + 0.01),
+            "days with a long dip": np.sqrt(share(hours >= LONG_DIP_HOURS)),
+            # A heavy load can take all that the panels give, and then the lack of dips says less.
+            "load at night": np.log(np.nan_to_num(quantile_of_days(night, judged, 0.5)).clip(0.05, 2)),
+        }
         enough = days >= np.maximum(FEWEST_DAYS_FOR_SOLAR, LEAST_JUDGED * whole.sum(axis=1))
-        return cls(days, dipping, np.where(enough, probability, np.nan))
+        return cls(days, (hours > 0).sum(axis=1), enough, evidence)
+
+    def probability(self, share_with_panels: float = USUAL_SHARE) -> Floats:
+        """NaN with too few days."""
+        probability = probability_of(log_ratio("solar", self.evidence), share_with_panels)
+        return np.where(self.can_tell, probability, np.nan)
 
 
 def follows_the_sun(kwh: Floats) -> bool:
