@@ -79,10 +79,10 @@ class Homes:
         around = self.temperature[homes, days], self.day_off[homes, days], self.others[days]
         return find_changes(features, *around).by_site
 
-    def found(self, injection, count, window=RECENT_DAYS, within=None):
+    def found(self, injection, count, window=RECENT_DAYS):
         """The shares of the cases in which it was listed in time, and in which it was confirmed."""
-        inject, change, soon = injection
-        known, generator, within = np.isfinite(self.features.kwh), np.random.default_rng(0), within or soon
+        inject, change, within = injection
+        known, generator = np.isfinite(self.features.kwh), np.random.default_rng(0)
         needed = min(56 + within, known.shape[1])
         whole = np.lib.stride_tricks.sliding_window_view(known, needed, axis=1).mean(axis=2) > 0.9
         homes, firsts = generator.choice(np.argwhere(whole), count).T[..., None]
@@ -130,9 +130,6 @@ def main():
         print(f"{name}, {homes.home_years:.0f} home-years, {count} cases of each:")
         for how, injection in INJECTIONS.items():
             print("  {}: {:.0%} listed in time, {:.0%} confirmed".format(how, *homes.found(injection, count)))
-        if len(homes.others) > YEAR // 2:
-            later = (homes.found(INJECTIONS[how], count, within=45)[1] for how in ("40% more", "40% less"))
-            print("  confirmed after 45 days: {:.0%} of 40% more, {:.0%} of 40% less".format(*later))
         for how, every in (("looking back", None), ("on every third night", 3)):
             counts = "{:.2f} confirmed steps, {:.2f} listed, {:.2f} vacancies".format(*homes.flagged(every))
             print(f"  untouched, {how}: {counts} a home-year")

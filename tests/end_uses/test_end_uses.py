@@ -151,7 +151,7 @@ def test_expected_shares_move_the_odds_but_never_invent_an_end_use(api):
     post(api, "a-heater", (plain() + HEATING / 6)[YEAR])
     answers = {}
     for share in (0.01, 0.9):
-        api.train("end-uses", settings={f"{use}_share": share for use in USES})
+        api.train("end-uses", settings={f"{use}_share": share for use in USES}, activate=True)
         answers[share] = {site: end_uses(api, site) for site in ("plain", "a-heater")}
     assert [each["a-heater"]["detected"] for each in answers.values()] == [[], ["heating"]]
     rare, common = (each["plain"] for each in answers.values())

@@ -18,9 +18,9 @@ def london():
     [
         ("standby only", 0.9, 0.9),
         ("15% of use", 0.9, 0.9),
-        ("40% more", 0.76, 0.4),
-        ("40% less", 0.8, 0.58),
-        ("40% more, evenings", 0.65, 0.2),
+        ("40% more", 0.76, 0.54),
+        ("40% less", 0.8, 0.68),
+        ("40% more, evenings", 0.63, 0.44),
     ],
 )
 def test_injected_changes_are_found_in_time(london, injected, listed, confirmed):

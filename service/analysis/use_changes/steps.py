@@ -11,14 +11,15 @@ from scipy.ndimage import maximum_filter1d
 
 from service.arrays import Floats, Mask, kernel
 
-DAYS_BEFORE, DAYS_AFTER, DAYS_TO_CONFIRM = 56, 28, 42
+DAYS_BEFORE, DAYS_AFTER = 56, 42
 FEWEST_BEFORE, FEWEST_AFTER = 12, 12  # measured days
 FEWEST_AT_PEAK = 5  # so that a step that is too young to report is not dated earlier instead
 LASTING_DAYS = 21  # until a step is this old, it may be a holiday or a cold spell
 APART_DAYS = 14  # between two steps in one direction
 LEAST_SIZE = 0.15
 # A score is a step's size in standard deviations of what chance and DRIFT bring about.
-POSSIBLE_SCORE, CLEAR_SCORE, LASTING_SCORE = 1.35, 2.6, 2.25
+POSSIBLE_SCORE, CLEAR_SCORE, CLEAR_WITHOUT_CAUSES = 1.35, 3.35, 3.8
+SUDDENNESS_WEIGHT = 0.4  # in confirming a step. Ordinary life and the seasons change use gradually
 FALL_WEIGHT = 0.85  # a fall of 40% is larger in logs than a rise of 40%
 BLEND_WEIGHT, LOW_SHARPNESS_WEIGHT = 0.25, 0.6
 DRIFT = 0.1  # in log use: how much ordinary life moves a home from one month to the next
@@ -35,8 +36,8 @@ WEEKDAY_SHRINKAGE = 4  # days
 class Steps(NamedTuple):
     """[site, day]"""
 
-    confirmed: Mask  # a step begins there that is clear, or that has held for DAYS_TO_CONFIRM
-    possible: Mask  # one that is neither, and is still too young to be dismissed
+    confirmed: Mask  # a step begins there that is clear
+    possible: Mask  # one that is not, and is still too young to be dismissed
     size: Floats  # the share by which use rose from that day on; negative for a fall
 
 
@@ -66,11 +67,9 @@ def find_steps(kwh: Floats, low_kw: Floats, weather: Floats, others: Floats) -> 
     weight = np.where(sign > 0, 1, -FALL_WEIGHT)
     score = weight * (step.score + BLEND_WEIGHT * (blend_step.score - step.score))
     begins &= score > POSSIBLE_SCORE
-    is_old, confirmed = age >= DAYS_TO_CONFIRM, score > CLEAR_SCORE
-    rows = np.flatnonzero((begins & is_old & ~confirmed).any(axis=1))
-    longer = _regress(total[rows], weather[rows], others[rows], after=DAYS_TO_CONFIRM)
-    confirmed[rows] |= is_old & (weight[rows] * longer.score > LASTING_SCORE)
-    return Steps(begins & confirmed, begins & ~confirmed & ~is_old, size)
+    clear = np.where(has_weather | has_others, CLEAR_SCORE, CLEAR_WITHOUT_CAUSES)
+    confirmed = score + SUDDENNESS_WEIGHT * weight * sharp > clear
+    return Steps(begins & confirmed, begins & ~confirmed & (age < DAYS_AFTER), size)
 
 
 def mean_of_days(values: Floats) -> Floats:
@@ -111,24 +110,16 @@ class _Step(NamedTuple):
         return self.size / np.sqrt(np.square(self.error) + DRIFT**2)
 
 
-def _regress(
-    values: Floats, weather: Floats, others: Floats, *, trend: float = 1e-6, after: int = DAYS_AFTER
-) -> _Step:
+def _regress(values: Floats, weather: Floats, others: Floats, *, trend: float = 1e-6) -> _Step:
     step = _Step(np.zeros(values.shape), np.full(values.shape, np.inf))
     penalties = ALIKE_DAYS * np.square(_noise(values) / [WEATHER_PRIOR, OTHERS_PRIOR, trend, 1])
-    _slide(values, weather, others, penalties, after, step.size, step.error)
+    _slide(values, weather, others, penalties, step.size, step.error)
     return step
 
 
 @kernel()
 def _slide(
-    values: Floats,
-    weather: Floats,
-    others: Floats,
-    penalties: Floats,
-    days_after: int,
-    size: Floats,
-    error: Floats,
+    values: Floats, weather: Floats, others: Floats, penalties: Floats, size: Floats, error: Floats
 ) -> None:
     """A ridge regression at each day, from running sums of products.
 
@@ -146,7 +137,7 @@ def _slide(
                 for j in range(i, 5):
                     sums[day + 1, i, j] = sums[day, i, j] + (row[i] * row[j] if is_known else 0.0)
         for day in range(days):
-            first, end = max(day - DAYS_BEFORE, 0), min(day + days_after, days)
+            first, end = max(day - DAYS_BEFORE, 0), min(day + DAYS_AFTER, days)
             before, after = sums[day, 0, 0] - sums[first, 0, 0], sums[end, 0, 0] - sums[day, 0, 0]
             if before < FEWEST_BEFORE or after < FEWEST_AT_PEAK or sums[day + 1, 0, 0] == sums[day, 0, 0]:
                 continue
