@@ -11,7 +11,6 @@ from sqlalchemy import (
     Connection,
     Integer,
     Select,
-    and_,
     bindparam,
     case,
     delete,
@@ -19,14 +18,13 @@ from sqlalchemy import (
     func,
     or_,
     select,
-    true,
 )
 
 from service.arrays import Ints
 from service.store import presents, segment_names
 from service.store import sites as site_store
 from service.store.bulk import BINARY_RESULTS, Query, among, append, arrays_of, listed, statement
-from service.store.sites import Selection, Site
+from service.store.sites import Selection
 from service.store.tables import answers, models, site_states, sites
 
 KEY = ("site_id", "kind", "scope", "appliance")
@@ -203,12 +201,16 @@ def sites_that_may_match(
     scopes: Sequence[str],
     wanted: Filter,
     limit: int,
-) -> list[Site]:
-    """In the order of names, those with such a stored answer, or with an outdated one, in the scopes."""
-    its_answers = answers.c.site_id == sites.c.id, answers.c.kind == inputs.kind, answers.c.scope.in_(scopes)
-    outdated = (_is_outdated(connection, tenant_id, inputs, scope) for scope in scopes)
-    may_match = or_(exists().where(*its_answers, *wanted.conditions(inputs)), *outdated)
-    return site_store.find(connection, tenant_id, which, limit, *[may_match] * any(wanted))
+) -> tuple[list[int], list[str]]:
+    """The ids and rising names of those with such a stored answer, or with an outdated one, in the scopes."""
+    query = select(sites.c.id, sites.c.name).where(*which.conditions(connection, tenant_id))
+    if any(wanted):
+        stored = answers.c.site_id == sites.c.id, answers.c.kind == inputs.kind, answers.c.scope.in_(scopes)
+        outdated = (_is_outdated(connection, tenant_id, inputs, scope) for scope in scopes)
+        may_match = or_(exists().where(*stored, *wanted.conditions(inputs)), *outdated)
+        query = query.select_from(site_store.WITH_VERSIONS).where(may_match)
+    rows = connection.execute(query.order_by(sites.c.name).limit(limit)).all()
+    return [site_id for site_id, _ in rows], [name for _, name in rows]
 
 
 class Exported(NamedTuple):
@@ -219,23 +221,24 @@ class Exported(NamedTuple):
     body: bytes
 
 
-def one_for_each_site(
+def holding(
     connection: Connection,
     tenant_id: int,
     inputs: Inputs,
-    which: Selection,
+    site_ids: Sequence[int],
     scope: str,
     wanted: Filter,
-    limit: int,
 ) -> list[Exported]:
-    """A fleet model's matching answers, in the order of names. An outdated one has only its `site`."""
-    its_answer = (answers.c.site_id == sites.c.id) & (answers.c.kind == inputs.kind)
-    its_answer &= (answers.c.scope == scope) & _holds(connection, inputs, tenant_id, scope)
-    query = (
-        select(sites.c.name, *answers.c["appliance", "refused", "changed_at", "body"])
-        .select_from(site_store.WITH_VERSIONS.outerjoin(answers, its_answer))
-        .where(*which.conditions(connection, tenant_id))
-        .where(answers.c.site_id.is_(None) | and_(true(), *wanted.conditions(inputs)))
+    """The sites' matching answers that still hold, in no order."""
+    # A subquery for each answer, since as a join PostgreSQL may compare every answer with every site.
+    name_if_held = (
+        select(sites.c.name)
+        .select_from(site_store.WITH_VERSIONS)
+        .where(sites.c.id == answers.c.site_id, _holds(connection, inputs, tenant_id, scope))
+        .correlate(answers)
     )
-    rows = connection.execute(query.order_by(sites.c.name).limit(limit), execution_options=BINARY_RESULTS)
-    return list(map(Exported._make, rows.all()))
+    query = select(name_if_held.scalar_subquery(), *answers.c["appliance", "refused", "changed_at", "body"])
+    query = query.where(among(connection, answers.c.site_id, site_ids), *wanted.conditions(inputs))
+    query = query.where(answers.c.kind == inputs.kind, answers.c.scope == scope)
+    rows = connection.execute(query, execution_options=BINARY_RESULTS).all()
+    return [answer for answer in map(Exported._make, rows) if answer.site]

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sqlalchemy import (
-    ColumnElement,
     Connection,
     Delete,
-    FromClause,
     delete,
     select,
     tuple_,
@@ -60,9 +58,7 @@ class Spans:
     @classmethod
     def holding(cls, readings: Readings, cycles: bool) -> Self:
         """Exactly the blocks that these sorted readings fall in."""
-        day = block_day(readings.start, cycles)
-        firsts = block_starts(readings.channel, day)
-        channel, day = readings.channel[firsts], day[firsts]
+        _, channel, day = _blocks_of(readings, cycles)
         opens = np.r_[True, (np.diff(channel) != 0) | (np.diff(day) > (CYCLE_BLOCK_DAYS if cycles else 1))]
         return cls(channel[opens], day[opens], day[np.r_[opens[1:], True]])
 
@@ -82,22 +78,17 @@ class Spans:
         return number_rows(connection, self.channel, self.first_day, self.last_day)
 
 
-def _spans(connection: Connection) -> tuple[FromClause, ColumnElement[bool]]:
-    spans = number_table(connection, "channel", "first", "last")
-    return spans, (blocks.c.channel_id == spans.c.channel) & blocks.c.day.between(spans.c.first, spans.c.last)
-
-
 @statement
 def _selecting(connection: Connection) -> Query:
-    spans, inside = _spans(connection)
+    spans = number_table(connection, "channel", "first", "last")
+    inside = (blocks.c.channel_id == spans.c.channel) & blocks.c.day.between(spans.c.first, spans.c.last)
     return select(*blocks.c["channel_id", *PACKED]).select_from(spans.join(blocks, inside))
 
 
 @statement
 def _deleting(connection: Connection) -> Delete:
-    spans, inside = _spans(connection)
-    held = select(blocks.c.channel_id, blocks.c.day).select_from(spans.join(blocks, inside)).correlate(None)
-    return delete(blocks).where(tuple_(blocks.c.channel_id, blocks.c.day).in_(held))
+    keys = number_table(connection, "channel", "day")
+    return delete(blocks).where(tuple_(blocks.c.channel_id, blocks.c.day).in_(select(keys)))
 
 
 def load(connection: Connection, spans: Spans) -> Readings:
@@ -205,20 +196,22 @@ def fold(connection: Connection, tenant_id: int, shelves: Ints, today: int) -> t
 def _replace(
     connection: Connection, spans: Spans, packed: Readings, recent: tail.Rounds, new: Readings, cycles: bool
 ) -> None:
-    """Put new blocks in place of all that the spans held, in blocks and in the tail."""
+    """Put new blocks in place of all that the spans held: the `packed` readings, and those in the tail."""
     if len(recent.readings):
         recent.remove(connection, spans.hold(recent.readings))
     if len(packed):
-        connection.execute(_deleting(connection), spans.parameters(connection))
-    _insert(connection, new, cycles)
+        _, *keys = _blocks_of(packed, cycles)
+        connection.execute(_deleting(connection), number_rows(connection, *keys))
+    if len(new):
+        firsts, channel, day = _blocks_of(new, cycles)
+        append(connection, blocks, zip(channel.tolist(), day.tolist(), *pack(new, firsts), strict=True))
 
 
-def _insert(connection: Connection, readings: Readings, cycles: bool) -> None:
-    if len(readings):
-        day = block_day(readings.start, cycles)
-        firsts = block_starts(readings.channel, day)
-        keys = readings.channel[firsts].tolist(), day[firsts].tolist()
-        append(connection, blocks, zip(*keys, *pack(readings, firsts), strict=True))
+def _blocks_of(readings: Readings, cycles: bool) -> tuple[Ints, Ints, Ints]:
+    """Where each block begins among sorted readings, with its channel and its day."""
+    day = block_day(readings.start, cycles)
+    firsts = block_starts(readings.channel, day)
+    return firsts, readings.channel[firsts], day[firsts]
 
 
 def renumbered(readings: Readings, channel_ids: Ints) -> Readings:

@@ -104,7 +104,8 @@ class Selection:
         if self.kind is not None:
             where.append(sites.c.kind == self.kind)
         if self.may_be is not None:
-            where.append(func.coalesce(sites.c.kind, self.may_be) == self.may_be)
+            # Not by COALESCE, which PostgreSQL expects to match so few that each page would sort the fleet.
+            where.append(sites.c.kind.is_(None) | (sites.c.kind == self.may_be))
         if self.feeds is not None:
             where.append(exists().where(channels.c.site_id == sites.c.id, channels.c.feed.in_(self.feeds)))
         if self.appliance_type is not None:
@@ -152,15 +153,9 @@ def _named_site(connection: Connection) -> Query:
     )
 
 
-def find(
-    connection: Connection,
-    tenant_id: int,
-    which: Selection,
-    limit: int | None = None,
-    *conditions: ColumnElement[bool],
-) -> list[Site]:
+def find(connection: Connection, tenant_id: int, which: Selection, limit: int | None = None) -> list[Site]:
     """Sites in the order of their names."""
-    query = _all_sites(connection).where(*which.conditions(connection, tenant_id), *conditions)
+    query = _all_sites(connection).where(*which.conditions(connection, tenant_id))
     return [Site(*row) for row in connection.execute(query.order_by(sites.c.name).limit(limit)).all()]
 
 

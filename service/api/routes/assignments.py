@@ -1,5 +1,6 @@
 """The nightly export: every site's stored answer of a kind."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -63,33 +64,28 @@ class Export:
         if last_part:
             sites = self.caller.source.sites(replace(self.which, names=[last_site]))
             yield [row for row in self._current(sites) if row.part > last_part]
-        read = self._one_for_each_site if self.kind.scope == Scope.FLEET else self._all_of_each_site
         while True:
-            rows, names = read(replace(self.which, after=last_site or None), at_once)
+            rows, names = self._following(last_site, at_once)
             yield rows
             if len(names) < at_once:
                 return
             last_site = names[-1]
 
-    def _one_for_each_site(self, which: Selection, limit: int) -> tuple[list[Exported], list[str]]:
-        """With the names of the sites that were looked at."""
+    def _following(self, last_site: str, limit: int) -> tuple[list[Exported], list[str]]:
+        """The rows of the next sites, with the names of all that were looked at."""
+        tenant_id, inputs, held = self.caller.tenant_id, self.kind.inputs, []
+        which = replace(self.which, after=last_site or None)
         with self.caller.database.read() as connection:
-            rows = answers.one_for_each_site(
-                connection, self.caller.tenant_id, self.kind.inputs, which, self.scopes[0], self.wanted, limit
+            ids, names = answers.sites_that_may_match(
+                connection, tenant_id, inputs, which, self.scopes, self.wanted, limit
             )
-        names = [row.site for row in rows]
-        if outdated := [row.site for row in rows if not row.body]:
-            computed = self._current(self.caller.source.sites(replace(which, names=outdated)))
-            by_name = {row.site: row for row in rows + computed if row.body}
-            rows = [by_name[name] for name in names if name in by_name]
-        return rows, names
-
-    def _all_of_each_site(self, which: Selection, limit: int) -> tuple[list[Exported], list[str]]:
-        with self.caller.database.read() as connection:
-            sites = answers.sites_that_may_match(
-                connection, self.caller.tenant_id, self.kind.inputs, which, self.scopes, self.wanted, limit
-            )
-        return self._current(sites), [site.name for site in sites]
+            if self.kind.scope == Scope.FLEET:  # in other scopes, the kind says which answers a site has
+                held = answers.holding(connection, tenant_id, inputs, ids, self.scopes[0], self.wanted)
+        by_site = defaultdict(list, {row.site: [row] for row in held})
+        if others := [site_id for site_id, name in zip(ids, names, strict=True) if name not in by_site]:
+            for row in self._current(self.caller.source.sites(Selection(ids=others))):
+                by_site[row.site].append(row)
+        return [row for name in names for row in by_site[name]], names
 
     def _current(self, sites: Sequence[Site]) -> list[Exported]:
         answerer = answerer_for(self.caller.runtime, self.caller.tenant_id, must_store=True)
