@@ -137,6 +137,7 @@ def default_ends(
 
 def weather_sites(source: Source, sites: Sequence[Site]) -> list[Site]:
     """For each site, the one that holds its WEATHER_CHANNEL: its `weather_site`, or else itself."""
-    names = {site.weather_site for site in sites if site.weather_site}
-    stations = {site.name: site for site in source.sites(Selection(names=list(names)))} if names else {}
-    return [stations.get(site.weather_site or "", site) for site in sites]
+    names = list(map(attrgetter("weather_site"), sites))
+    named = list(filter(None, set(names)))
+    stations = {site.name: site for site in source.sites(Selection(names=named))} if named else {}
+    return list(map(stations.get, names, sites))

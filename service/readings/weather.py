@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, timedelta
+from itertools import compress
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
 from service.arrays import Dates, Floats, Ints
 from service.clock.windows import Window
+from service.distinct import Distinct
 from service.readings.channel_sums import members
 from service.readings.loader import WEATHER_CHANNEL, load_days, weather_sites
 from service.readings.source import Source
@@ -36,18 +39,20 @@ def _station_days(source: Source, sites: Sequence[Site], dates: Dates, slots: in
     if not dates.size:
         return none, series
     stations = weather_sites(source, sites)
-    channels = source.channels(list({station.id: station for station in stations}.values()))
-    rows_of: dict[date, dict[tuple[int, str], list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row, (site, station, first) in enumerate(zip(sites, stations, dates[:, 0].tolist(), strict=True)):
-        if members(channels[station.id], WEATHER_CHANNEL):
-            rows_of[first][station.id, site.timezone].append(row)
+    has_any = source.wiring(stations).examples.array(lambda its: bool(members(its, WEATHER_CHANNEL)), bool)
+    keys = zip(
+        dates[:, 0].tolist(), map(attrgetter("id"), stations), map(attrgetter("timezone"), sites), strict=True
+    )
+    by_first: dict[date, list[Ints]] = defaultdict(list)
+    for (first, *_), rows in Distinct.of(compress(keys, has_any)).groups():
+        by_first[first].append(np.flatnonzero(has_any)[rows])
     degrees = [none]
-    for first, alike in rows_of.items():
+    for first, groups in by_first.items():
         on_clocks = [
-            replace(stations[rows[0]], has_timezone=True, timezone=timezone, occupied_since=None)
-            for (_, timezone), rows in alike.items()
+            replace(stations[row], has_timezone=True, timezone=sites[row].timezone, occupied_since=None)
+            for row in map(itemgetter(0), groups)
         ]
-        for number, rows in enumerate(alike.values(), sum(map(len, degrees))):
+        for number, rows in enumerate(groups, sum(map(len, degrees))):
             series[rows] = number
         window = Window(first, first + timedelta(dates.shape[1]))
         degrees.append(load_days(source, on_clocks, window, WEATHER_CHANNEL, slots=slots).values)

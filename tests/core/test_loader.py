@@ -4,17 +4,26 @@ import gc
 import weakref
 from dataclasses import fields
 from datetime import date
+from itertools import repeat
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from service.clock.local_time import instant
+from service.clock.units import HOUR
 from service.clock.windows import Window
 from service.models.stored_quality import fleet_reports
 from service.readings.batch_source import BatchSource
+from service.readings.channel_sums import members
+from service.readings.extents import SiteExtents, clocks_of
 from service.readings.loader import load_days
-from service.readings.source import Source
+from service.readings.source import Reach, Source
+from service.readings.wiring import Wiring
 from service.store import keys
-from service.store.sites import Selection
+from service.store.channels import Channel
+from service.store.sites import Selection, Site
 from tests.core.test_storage import send, series
 
 WIRINGS = [["mains"], ["import", "export", "generation"], ["net"], ["import_t1", "import_t2"]]
@@ -69,6 +78,51 @@ def test_a_site_has_the_same_days_alone_in_a_batch_and_from_a_kept_batch(source,
                 np.testing.assert_array_equal(
                     other[len(other) - len(expected) :] if np.ndim(other) else other, expected
                 )
+
+
+DAYS = st.dates(date(2024, 1, 1), date(2024, 4, 30))
+MOMENTS = st.integers(0, 120 * 24).map(lambda hours: instant(date(2024, 1, 1)) + hours * HOUR)
+ZONES = st.sampled_from(["UTC", "Pacific/Kiritimati", "Pacific/Pago_Pago", "America/Denver"])
+
+
+@given(
+    st.lists(st.tuples(ZONES, st.none() | DAYS, st.none() | st.lists(MOMENTS, min_size=2, max_size=2))),
+    st.builds(
+        Window,
+        st.none() | st.just(date(2023, 12, 30)),
+        st.none() | DAYS,
+        st.integers(1, 40),
+        st.booleans(),
+        st.booleans(),
+    ),
+    DAYS,
+)
+def test_a_batchs_windows_are_those_of_its_sites_one_by_one(described, window, present):
+    sites = [Site(row, "", zone, occupied_since=since) for row, (zone, since, _) in enumerate(described)]
+    channels = [[Channel(site.id, site.id, "readings", "mains", "import")] for site in sites]
+    extents = {row: tuple(sorted(ends)) for row, (*_, ends) in enumerate(described) if ends}
+    reach = Reach(extents, {"readings": present})
+    spans = SiteExtents(clocks_of(sites), Wiring.of(channels), reach).spans(window)
+    assert list(map(tuple, spans.T)) == list(map(reach.span, repeat(window), sites, channels))
+
+
+def test_rules_run_once_for_each_wiring():
+    by_site = [
+        [
+            Channel(10 * site + place, site, "readings", name, name, unit="kWh")
+            for place, name in enumerate(names)
+        ]
+        for site, names in enumerate([["export", "import"], ["import"], [], ["export", "import"]] * 50)
+    ]
+    asked = []
+
+    def imports(channels):
+        asked.append([channel.name for channel in channels])
+        return members(channels, "import")
+
+    chosen = Wiring.of(by_site).chosen(imports)
+    assert asked == [["export", "import"], ["import"], []]
+    assert (chosen.ids[:4].tolist(), chosen.site_of[:4].tolist()) == ([1, 10, 31, 41], [0, 1, 3, 4])
 
 
 def test_a_batchs_readings_are_freed_without_the_garbage_collector(source):
