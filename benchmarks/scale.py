@@ -12,22 +12,20 @@ from service.tariffs.tariff import TIME_OF_USE
 from tests import servers
 
 METERS_A_REQUEST = 10_000
-LIVE_ROUNDS = 8  # of each day. The rest of it comes with the night's file
 
 
 def live_day_and_night(fleet, api, number):
-    day = fleets.further_day(number)
-    rounds = [
-        list(fleet.bodies(slice(slot, slot + 1), METERS_A_REQUEST))
-        for slot in range(day.start, day.start + LIVE_ROUNDS)
-    ]
-    live, _ = timed(lambda: [fleets.send(api, body) for bodies in rounds for body in bodies])
-    upload, refresh, export = seconds = fleets.night(api, list(fleet.bodies(day)))
+    """Every half hour comes live, and the whole day once more in the night's file."""
+    day, live = fleets.further_day(number), 0
+    for slot in range(day.start, day.stop):
+        bodies = list(fleet.bodies(slice(slot, slot + 1), METERS_A_REQUEST))
+        live += timed(lambda: [fleets.send(api, body) for body in bodies])[0]  # noqa: B023
     folding, _ = timed(lambda: fold_all(api.service.database))
+    upload, refresh, export = seconds = fleets.night(api, list(fleet.bodies(day)))
     print(
         f"Night {number + 1}: {seconds.sum():.0f} s",
         f"(upload {upload:.1f}, refresh {refresh:.1f}, export {export:.1f}).",
-        f"A live round took {live / LIVE_ROUNDS:.2f} s, and folding {folding:.1f} s",
+        f"A live round took {live / fleets.SLOTS:.2f} s, and folding {folding:.1f} s",
         flush=True,
     )
 
