@@ -1,7 +1,6 @@
 """How good a site's data is, and which model kinds it is good enough for."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime
 from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
@@ -10,27 +9,21 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from service.analysis.days import STATE_NAMES, Days, DayState
-from service.analysis.faults import LEAST_ERROR_CODE, error_codes
-from service.analysis.readings import LEVEL_UNITS, Role
-from service.analysis.resampling import rows_onto
-from service.analysis.streams import Streams
-from service.clock.local_time import date_of, local_days, moment_of, slot_edges
+from service.analysis.readings import Role
+from service.clock.local_time import date_of, moment_of
 from service.clock.units import HOUR
-from service.clock.windows import Span, Window
-from service.distinct import Distinct
+from service.clock.windows import Window
+from service.readings.channel_quality import PERIODS_LISTED, ChannelQuality, assess_channels
 from service.readings.coverage import SILENT_DAYS, count_states, days_of_silence
 from service.readings.extents import SiteExtents, clocks_of, metered
-from service.readings.findings import FLAT_LINE, GAP, ZERO_RUN, inspect
 from service.readings.loader import shared_days
 from service.readings.present import extents_of
 from service.readings.source import Source
 from service.readings.vacant_sites import vacant_since
-from service.readings.wanted import Wanted, pieces
+from service.readings.wanted import pieces
 from service.store.sites import Site
 
-PERIODS_LISTED = 100
 HOURS_AT_ONCE = 1_200_000  # a refresh's batch, whose days the household kinds have loaded
-STRAY = -1  # beside the faults that `inspect` finds
 
 Problem = Literal[
     "no-timezone",
@@ -47,36 +40,6 @@ Problem = Literal[
     "estimated",
     "vacant",
 ]
-
-
-class FaultPeriod(BaseModel):
-    start: datetime
-    end: datetime
-
-
-class Faults(BaseModel):
-    count: int
-    hours: float
-    longest: list[FaultPeriod] = Field(
-        description=f"Up to {PERIODS_LISTED}, in order of time. Empty in the fleet's list."
-    )
-
-
-NO_FAULTS = Faults(count=0, hours=0, longest=[])
-
-
-class ChannelQuality(BaseModel):
-    channel: str
-    role: Role
-    coverage: float
-    daily_coverage: list[float] = Field(description="For each local day from `start`.")
-    estimated_share: float
-    negative: int = Field(description="Values below zero.")
-    flagged: int = Field(description="Error codes.")
-    gaps: Faults
-    flat_lines: Faults
-    zero_runs: Faults
-    spikes: Faults = Field(description="Strays, which are left out of every sum and model.")
 
 
 class Readiness(BaseModel):
@@ -111,74 +74,58 @@ def assess(
     reach, stored = source.reach_of(wiring.channels), source.stored_extents(wiring.channels)
     extents = SiteExtents(clocks_of(sites), wiring.chosen(lambda its: metered(its) or its), reach)
     starts, ends = spans = extents.spans(window)
+    channels = assess_channels(source, wiring, spans, extents.clocks.map(attrgetter("timezone")), listed)
     data_ends = np.where(window.whole_days & (ends > 0), np.minimum(extents.ends, ends), extents.ends)
     misdated = (extents_of(stored, wiring.ids) != extents_of(reach.extents, wiring.ids)).any(axis=0)
-    has_wrong_dates = wiring.per_site(np.maximum, misdated).astype(bool)
-    both_ends = Distinct.of(zip(data_ends.tolist(), ends.tolist(), strict=True))
-    silent = (data_ends > 0) & (both_ends.array(lambda pair: days_of_silence(*pair)) >= SILENT_DAYS)
+    columns = starts, ends, data_ends, wiring.per_site(np.maximum, misdated).astype(bool)
+    periods = list(map(_Period, *(column.tolist() for column in columns)))
 
-    zones = extents.clocks.map(attrgetter("timezone"))
-    wanted, channels = Wanted.at_sites(wiring, spans), list[list[ChannelQuality]]([] for _ in sites)
-    rows = np.flatnonzero(wanted.ends > wanted.starts)
-    for piece in pieces(wanted.expected_sizes()[rows]):
-        owners = wiring.site_of[rows[piece]]
-        judged = _channels(source, wanted.only(rows[piece]), zones.only(owners), listed)
-        for owner, channel in zip(owners.tolist(), judged, strict=True):
-            channels[owner].append(channel)
-
-    reports, dates = (
-        [],
-        Distinct.of(zip(starts.tolist(), zones, strict=True)).map(lambda start: date_of(*start)),
-    )
+    reports = []
     for piece in pieces((ends - starts) // HOUR, HOURS_AT_ONCE):
         days = shared_days(source, sites[piece], window)
         vacant = vacant_since(days)
-        columns = (column[piece].tolist() for column in (data_ends, silent, has_wrong_dates))
-        found = map(
-            _Findings,
-            channels[piece],
-            dates.only(piece),
-            _day_states(days),
-            days.coverage.round(4).tolist(),
-            *columns,
-        )
-        for row, (site, findings) in enumerate(zip(sites[piece], found, strict=True)):
-            reports.append(_site(site, days, row, findings, readiness[site.id]))
+        for row, site in enumerate(sites[piece]):
+            place = piece.start + row
+            reports.append(_site(site, days, row, periods[place], channels[place], readiness[site.id]))
             if row in vacant:
                 reports[-1].problems.append("vacant")
     return reports
 
 
-class _Findings(NamedTuple):
-    """Of one site."""
+class _Period(NamedTuple):
+    """A site's window, and how its data reaches into it."""
 
-    channels: list[ChannelQuality]
-    start: date
-    states: tuple[date, list[str]]  # from that day on
-    coverage: float
+    start: int
+    end: int
     data_end: int
-    silent: bool
     has_wrong_dates: bool
 
 
-def _day_states(days: Days) -> Iterable[tuple[date, list[str]]]:
-    firsts = days.dates[:, 0].tolist() if days.dates.size else [date.min] * len(days.dates)
-    return zip(firsts, STATE_NAMES[days.state].tolist(), strict=True)
+def _states_from(first: date, length: int, days: Days, row: int) -> list[str]:
+    """A site's other channels may reach further than the ones that make its days."""
+    lead = (days.dates[row, 0].item() - first).days if days.dates.size else 0
+    missing, states = [STATE_NAMES[DayState.MISSING]] * length, STATE_NAMES[days.state[row]].tolist()
+    return (missing[: max(lead, 0)] + states[max(-lead, 0) :] + missing)[:length]
 
 
-def _site(site: Site, days: Days, row: int, findings: _Findings, kinds: dict[str, Readiness]) -> SiteQuality:
-    channels, start, (states_start, states), coverage, data_end, silent, has_wrong_dates = findings
-    counts, length = count_states(days, row), len(channels[0].daily_coverage) if channels else 0
-    # Its other channels may reach further than the ones that make its days.
-    missing, lead = [STATE_NAMES[DayState.MISSING]] * length, (states_start - start).days
-    states = (missing[: max(lead, 0)] + states[max(-lead, 0) :] + missing)[:length]
+def _site(
+    site: Site,
+    days: Days,
+    row: int,
+    period: _Period,
+    channels: list[ChannelQuality],
+    kinds: dict[str, Readiness],
+) -> SiteQuality:
+    counts, data_end = count_states(days, row), period.data_end
+    first = date_of(period.start, site.timezone) if channels else None
+    silent = data_end > 0 and days_of_silence(data_end, period.end) >= SILENT_DAYS
     reporting = sum(counts.values()) - counts.get("missing", 0) - counts.get("incomplete", 0)
     dead = reporting > 0 and counts.get("inactive") == reporting
     mains = [channel for channel in channels if channel.role == Role.IMPORT] or channels
     problems: dict[Problem, bool] = {
         "no-timezone": not site.has_timezone,
         "silent": silent,
-        "wrong-dates": has_wrong_dates,
+        "wrong-dates": period.has_wrong_dates,
         "dead-meter": dead,
         "outages": not dead and bool(counts.get("outage") or counts.get("inactive")),
         "gaps": bool(counts.get("missing") or counts.get("incomplete")),
@@ -191,10 +138,10 @@ def _site(site: Site, days: Days, row: int, findings: _Findings, kinds: dict[str
     }
     return SiteQuality(
         site=site.name,
-        start=start if channels else None,
+        start=first,
         basis=days.basis[row],
-        coverage=coverage,
-        days=states,
+        coverage=round(float(days.coverage[row]), 4),
+        days=_states_from(first, len(channels[0].daily_coverage), days, row) if first else [],
         day_counts=counts,
         dead=dead,
         silent=silent,
@@ -202,59 +149,4 @@ def _site(site: Site, days: Days, row: int, findings: _Findings, kinds: dict[str
         problems=[code for code, present in problems.items() if present],
         channels=channels,
         kinds=kinds,
-    )
-
-
-def _channels(source: Source, wanted: Wanted, zones: Distinct[str], listed: int) -> list[ChannelQuality]:
-    sent = source.sent(wanted.with_neighbours())
-    used, in_span = wanted.use_in(sent), sent.starting_in(wanted.starts, wanted.ends)
-    are_levels = wanted.channels.like.array(lambda channel: channel.unit in LEVEL_UNITS, bool)
-    findings, periods = inspect(used, wanted.starts, wanted.ends, are_levels), defaultdict(list)
-    for row, fault, start, end in findings.periods.tolist():
-        periods[row, fault].append((start, end))
-    for row, strays in source.strays(wanted, used).items():
-        stray = used.readings[strays]
-        periods[row, STRAY] = list(zip(stray.start.tolist(), stray.end.tolist(), strict=True))
-    may_be_flagged = (in_span.extremes.size >= LEAST_ERROR_CODE).tolist()
-    coverage = _daily_coverage(used, wanted, zones)
-    estimated, negative = findings.estimated_share.tolist(), findings.negative.tolist()
-    return [
-        ChannelQuality(
-            channel=channel.name,
-            role=Role(channel.role),
-            coverage=coverage[row][0],
-            daily_coverage=coverage[row][1],
-            estimated_share=estimated[row],
-            negative=negative[row],
-            flagged=int(error_codes(in_span[row]).sum()) if may_be_flagged[row] else 0,
-            gaps=_faults(periods.get((row, GAP)), listed),
-            flat_lines=_faults(periods.get((row, FLAT_LINE)), listed),
-            zero_runs=_faults(periods.get((row, ZERO_RUN)), listed),
-            spikes=_faults(periods.get((row, STRAY)), listed),
-        )
-        for row, channel in enumerate(wanted.channels.like)
-    ]
-
-
-def _daily_coverage(
-    used: Streams, wanted: Wanted, zones: Distinct[str]
-) -> dict[int, tuple[float, list[float]]]:
-    """By row: in all, and for each local day."""
-    coverage: dict[int, tuple[float, list[float]]] = {}
-    spans = zip(wanted.starts.tolist(), wanted.ends.tolist(), strict=True)
-    for (span, zone), rows in Distinct.of(zip(spans, zones, strict=True)).groups():
-        daily = rows_onto(slot_edges(zone, *local_days(span, zone), 1), used.only(rows)).covered
-        both = zip(daily.mean(axis=1).round(4).tolist(), daily.round(4).tolist(), strict=True)
-        coverage.update(zip(rows.tolist(), both, strict=True))
-    return coverage
-
-
-def _faults(periods: list[Span] | None, listed: int) -> Faults:
-    if not periods:
-        return NO_FAULTS
-    longest = sorted(sorted(periods, key=lambda period: period[0] - period[1])[:listed])
-    return Faults(
-        count=len(periods),
-        hours=round(sum(end - start for start, end in periods) / HOUR, 2),
-        longest=[FaultPeriod(start=moment_of(start), end=moment_of(end)) for start, end in longest],
     )
