@@ -243,6 +243,10 @@ def _configure_sqlite(connection: Any, _: Any) -> None:
 
 def _configure_postgresql(connection: Any, record: Any) -> None:
     """By statements, since PgBouncer refuses the `options` parameter, and that one is the URL's to set."""
+    from psycopg.types.string import BytesBinaryDumper
+
+    # COPY finds a dumper by the column's type, and for bytes the one that it would find is written in Python.
+    connection.adapters.register_dumper(bytes, BytesBinaryDumper)
     query = "SELECT pg_backend_pid(), array(SELECT name FROM pg_settings WHERE source = 'client')"
     server_process, record.info["set_by_url"] = connection.execute(query).fetchone()
     # A pooler announces a process id that it made up, and may change our session between statements.
