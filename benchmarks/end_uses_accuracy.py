@@ -64,13 +64,16 @@ def car_scores(without, found, kwh_errors, power_errors):
     }
 
 
-def calibration(without, found, share):
-    """For each bin: the mean probability, and how many have it in a fleet where that share of homes do."""
-    stated = np.r_[without, found]
-    weights = np.r_[
-        np.full(len(without), (1 - share) / len(without)), np.full(len(found), share / len(found))
-    ]
-    has_it, bins = np.arange(len(stated)) >= len(without), np.digitize(stated, BINS)
+def as_a_fleet(without, found):
+    """Each case's probability, truth, weight and bin, in a fleet where the usual share of homes have it."""
+    has_it, stated = np.repeat([0, 1], [len(without), len(found)]), np.r_[without, found]
+    weights = np.where(has_it, USUAL_SHARE / len(found), (1 - USUAL_SHARE) / len(without))
+    return stated, has_it, weights, np.digitize(stated, BINS)
+
+
+def calibration(without, found):
+    """For each bin: the mean probability, and how many have it."""
+    stated, has_it, weights, bins = as_a_fleet(without, found)
     return "; ".join(
         f"{np.average(stated, weights=inside):.2f} -> {np.average(has_it, weights=inside):.2f}"
         for inside in (weights * (bins == number) for number in np.unique(bins))
@@ -183,12 +186,7 @@ def added_panels(draws):
 
 
 def odds_scores(without, found):
-    """In a fleet where the usual share of homes have it."""
-    has_it, stated = np.repeat([0, 1], [len(without), len(found)]), np.r_[without, found]
-    weights, bins = (
-        np.where(has_it, USUAL_SHARE / len(found), (1 - USUAL_SHARE) / len(without)),
-        np.digitize(stated, BINS),
-    )
+    stated, has_it, weights, bins = as_a_fleet(without, found)
     return {
         "AUC": roc_auc_score(has_it, stated),
         "found": (found >= 0.5).mean(),
@@ -207,10 +205,10 @@ def odds():
                 trials[title] = added_loads(end_use, scaled(60), by_season=by_season, stations=stations)
     for title, (without, found) in trials.items():
         show(f"Added {title} ({len(found)} cases)", odds_scores(without, found))
-        print("  ", calibration(without, found, USUAL_SHARE))
+        print("  ", calibration(without, found))
     for end_use in ("heating", "cooling"):
         pooled = zip(*(both for title, both in trials.items() if title.startswith(end_use)), strict=True)
-        print(f"Calibration, {end_use}:", calibration(*map(np.concatenate, pooled), USUAL_SHARE))
+        print(f"Calibration, {end_use}:", calibration(*map(np.concatenate, pooled)))
 
 
 def swiss_heating():
@@ -252,7 +250,7 @@ def cars():
         show(f"Cars, {title} ({len(homes)} homes)", car_scores(*pooled[-1]))
     for title, some in (("london and hue", pooled[:4]), ("swiss", pooled[4:]), ("all", pooled)):
         without, found = (np.concatenate([trial[part] for trial in some]) for part in (0, 1))
-        print(f"Calibration, {title}:", calibration(without, found, USUAL_SHARE))
+        print(f"Calibration, {title}:", calibration(without, found))
     (home,) = (home for home in homes_of("hue") if home.name == HAS_A_CAR)
     charging = charging_of(home.last_year())
     show(HAS_A_CAR, {"probability": charging.probability, "kW": charging.power_kw, "kWh": charging.kwh.sum()})

@@ -15,10 +15,12 @@ from service.store.channels import Channel
 from service.store.sites import Site
 from service.store.tail import FOREVER
 
+CLOCK_FIELDS = "timezone", "has_timezone", "occupied_since"  # all that a window needs of a site
+
 
 def clocks_of(sites: Sequence[Site]) -> Distinct[Site]:
     """For each site, one whose days and windows fall as its own do."""
-    return Distinct.by(map(attrgetter("timezone", "has_timezone", "occupied_since"), sites), sites)
+    return Distinct.by(map(attrgetter(*CLOCK_FIELDS), sites), sites)
 
 
 def metered(channels: Sequence[Channel]) -> list[Channel]:

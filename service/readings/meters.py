@@ -12,7 +12,7 @@ from service.arrays import Ints
 from service.clock.local_time import now
 from service.distinct import Distinct
 from service.readings.channel_sums import Quantity, Summed, combine, is_whole_site, members, wired_alike
-from service.readings.extents import SiteExtents, clocks_of
+from service.readings.extents import CLOCK_FIELDS, SiteExtents, clocks_of
 from service.readings.present import extents_of
 from service.readings.source import Source
 from service.readings.wanted import Wanted, pieces
@@ -24,7 +24,7 @@ OUTWARD = Role.EXPORT, Role.GENERATION
 
 def identities(sites: Sequence[Site]) -> Iterator[Hashable]:
     """With their clocks, since a weather station is read on those of the homes that use it."""
-    return map(attrgetter("id", "timezone", "has_timezone", "occupied_since"), sites)
+    return map(attrgetter("id", *CLOCK_FIELDS), sites)
 
 
 def meters_of(source: Source, sites: Sequence[Site], quantity: Quantity) -> "Meters":

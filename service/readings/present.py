@@ -72,8 +72,10 @@ def stored_extents(connection: Connection, channels: ChannelRows) -> dict[int, S
     extents = of_readings(connection, channels.ids)
     if logs := channels.ids[channels.like.array(lambda channel: channel.feed == Feed.SIGNALS, bool)].tolist():
         extents |= signals.extents(connection, logs)
-    for channel_id in extents.keys() & channels.ids[channels.like.array(_sample_length, bool)].tolist():
-        extents[channel_id] = extents[channel_id][0], extents[channel_id][1] + 1
+    lengths = channels.like.array(_sample_length)
+    for id_, length in zip(channels.ids[lengths > 0].tolist(), lengths[lengths > 0].tolist(), strict=True):
+        if id_ in extents:
+            extents[id_] = extents[id_][0], extents[id_][1] + length
     return extents
 
 

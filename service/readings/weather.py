@@ -43,9 +43,10 @@ def _station_days(source: Source, sites: Sequence[Site], dates: Dates, slots: in
     keys = zip(
         dates[:, 0].tolist(), map(attrgetter("id"), stations), map(attrgetter("timezone"), sites), strict=True
     )
+    with_weather = np.flatnonzero(has_any)
     by_first: dict[date, list[Ints]] = defaultdict(list)
     for (first, *_), rows in Distinct.of(compress(keys, has_any)).groups():
-        by_first[first].append(np.flatnonzero(has_any)[rows])
+        by_first[first].append(with_weather[rows])
     degrees = [none]
     for first, groups in by_first.items():
         on_clocks = [
