@@ -41,7 +41,7 @@ bench: $(UV)  ## All benchmarks, or BENCH="ingest offices". They need PostgreSQL
 	.venv/bin/python -m benchmarks $(BENCH)
 
 soak: develop  ## The fault tests at full length
-	LOADLENS_TEST_ROUNDS=50 .venv/bin/pytest -q --timeout 3000 tests/faults $(TESTS)
+	LOADLENS_TEST_ROUNDS=50 .venv/bin/pytest -q --timeout 3000 tests/faults tests/operations/test_races.py $(TESTS)
 
 develop: $(UV)
 	$(SYNC)

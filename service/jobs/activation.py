@@ -7,7 +7,7 @@ from typing import Any
 from service.jobs import refreshing
 from service.jobs.work import NewJob, enqueue
 from service.models.catalogue import kind_named
-from service.store import jobs, models
+from service.store import jobs, models, sites
 from service.store.database import Connection
 from service.store.jobs import Job
 from service.store.models import Version
@@ -59,9 +59,11 @@ def _reason_to_stay_inactive(new: Version, active: Version | None, payload: dict
 
 
 def activate(connection: Connection, version: Version) -> None:
-    models.activate(connection, version)
     if version.site_id:
+        sites.hold(connection, [version.site_id])
         payload = {"kind": version.kind, "site_ids": [version.site_id]}
-        enqueue(connection, NewJob("refresh-sites", version.tenant_id, payload, site_id=version.site_id))
+        refresh = NewJob("refresh-sites", version.tenant_id, payload, site_id=version.site_id)
     else:
-        enqueue(connection, refreshing.job_for(version.tenant_id, version.kind))
+        refresh = refreshing.job_for(version.tenant_id, version.kind)
+    models.activate(connection, version)
+    enqueue(connection, refresh)

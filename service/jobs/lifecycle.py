@@ -15,10 +15,10 @@ from service.jobs.broker import Lane
 from service.jobs.runtime import Runtime
 from service.jobs.table import JOBS
 from service.jobs.training_requests import queue_refit
-from service.jobs.work import Done, FanOut, RetryLater, Superseded, Work, enqueue
+from service.jobs.work import Done, FanOut, RetryLater, Superseded, Work, enqueue, without_erased
 from service.models.answering import to_body
 from service.models.saved_models import NeedsRefit
-from service.store import jobs
+from service.store import jobs, sites
 from service.store.database import Connection
 from service.store.jobs import Job
 
@@ -106,10 +106,12 @@ def _attempt(work: Work) -> None:
 
 def _conclude(connection: Connection, job: Job, outcome: Done | FanOut) -> None:
     if isinstance(outcome, FanOut):
+        children = without_erased(connection, outcome.children)
         if jobs.change(connection, job, fanned_out=True, lease_until=None):
-            enqueue(connection, *outcome.children, parent_id=job.id)
+            enqueue(connection, *children, parent_id=job.id)
             jobs.wake_parent(connection, job.id)
         return
+    sites.hold(connection, outcome.site_ids)
     values = {"progress": 1.0, "result": outcome.result, "model_id": outcome.model_id, "part": outcome.part}
     if _settle(connection, job, jobs.ended("succeeded", **values)) and outcome.commit:
         outcome.commit(connection)

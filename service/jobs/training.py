@@ -15,7 +15,7 @@ from service.errors import Conflict, InsufficientData, NotFound
 from service.jobs import retention
 from service.jobs.activation import conclude, left_inactive
 from service.jobs.fleet_job import FleetJob, batches
-from service.jobs.training_requests import TrainingRequest, job_for
+from service.jobs.training_requests import TrainingRequest, job_of
 from service.jobs.work import Done, NewJob, RetryLater, Work
 from service.models import formats
 from service.models.catalogue import kind_named
@@ -55,10 +55,10 @@ def _trainings(work: Work) -> list[NewJob]:
     request = _request(work)
     with work.runtime.database.read() as connection:
         if kind_named(request.kind).scope == Scope.SITE:
-            scopes = [
-                {"site": site.name} for site in sites.find(connection, work.tenant_id, request.selection)
-            ]
-        elif kind_named(request.kind).scope == Scope.ATTRIBUTE:
+            site_ids, names = sites.find_names(connection, work.tenant_id, request.selection)
+            each = (request.model_copy(update={"site": name}) for name in names)
+            return list(map(partial(job_of, work.tenant_id), each, site_ids))
+        if kind_named(request.kind).scope == Scope.ATTRIBUTE:
             stated = sites.attributes_of(connection, work.tenant_id, request.selection)
             scopes = [
                 {"attribute": name} for name in worth_predicting(attributes for _, attributes in stated)
@@ -66,7 +66,7 @@ def _trainings(work: Work) -> list[NewJob]:
         else:
             types = appliances.types_in_use(connection, work.tenant_id, Selection(tag=request.tag))
             scopes = [{"appliance_type": name} for name in types]
-        return [job_for(connection, work.tenant_id, request.model_copy(update=scope)) for scope in scopes]
+        return [job_of(work.tenant_id, request.model_copy(update=scope), None) for scope in scopes]
 
 
 def _count_trainings(work: Work, trainings: Sequence[Job]) -> Done:
@@ -129,7 +129,8 @@ def _fit(work: Work, parts: Sequence[Job]) -> Done:
         "holds_samples": trained.holds_samples,
         **work.runtime.saved_models.columns(kind, model_id, trained),
     }
-    return Done(model_id=model_id, commit=partial(_store, work, row, trained, latest))
+    named = site_ids if request.site else list(trained.site_details)
+    return Done(model_id=model_id, commit=partial(_store, work, row, trained, latest), site_ids=named)
 
 
 def _nothing_to_train_on(request: TrainingRequest) -> InsufficientData:
@@ -195,8 +196,7 @@ def _store(
     shapes_id = trained.report.get("shapes_model_id")
     if shapes_id and not models.find(connection, tenant_id, id=shapes_id):  # deleted during the training
         raise RetryLater
-    if not models.add(connection, row, trained.site_details):
-        raise Conflict("A site was erased during training. Train again.", code="site-erased")
+    models.add(connection, row, trained.site_details)
     version, active = (
         models.get(connection, tenant_id, row["id"]),
         models.active(connection, tenant_id, kind, scope),

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from service.clock.windows import Bound
 from service.errors import Conflict, InvalidInput
 from service.jobs.runtime import Runtime
-from service.jobs.work import NewJob, enqueue
+from service.jobs.work import NewJob, enqueue, without_erased
 from service.models.catalogue import kind_named
 from service.models.kind import Scope
 from service.models.registry import scope_key
@@ -59,22 +59,31 @@ class TrainingRequest(BaseModel):
         return kind_named(self.kind).eligible(Selection(tag=self.tag, appliance_type=self.appliance_type))
 
 
-def job_for(connection: Connection, tenant_id: int, request: TrainingRequest, **flags: bool) -> NewJob:
+def job_for(connection: Connection, tenant_id: int, request: TrainingRequest) -> NewJob:
+    """For a caller's request, which is checked here."""
     kind = kind_named(request.kind)
     for scope in (Scope.SITE, Scope.APPLIANCE_TYPE, Scope.ATTRIBUTE):
         if getattr(request, scope) and kind.scope != scope:
             raise InvalidInput(f"A {kind.name} model is not trained for one `{scope}`.")
-    is_one_model = kind.scope == Scope.FLEET or request.site or request.topic
     site_id = sites.get(connection, tenant_id, request.site).id if request.site else None
+    return job_of(tenant_id, request, site_id)
+
+
+def job_of(tenant_id: int, request: TrainingRequest, site_id: int | None, **flags: bool) -> NewJob:
+    kind = kind_named(request.kind)
+    is_one_model = kind.scope == Scope.FLEET or request.site or request.topic
     payload = {"kind": kind.name, "request": request.model_dump(mode="json"), **flags}
     return NewJob("train" if is_one_model else "train-each", tenant_id, payload, site_id=site_id)
 
 
 def queue_retraining(connection: Connection) -> None:
-    for tenant_id in keys.tenant_ids(connection):
-        for version in models.find(connection, tenant_id, active=True):
-            if not version.request["end"]:  # a closed window would give the same model again
-                enqueue(connection, retraining_job(connection, version, scheduled=True))
+    retrainings = [
+        retraining_job(version, scheduled=True)
+        for tenant_id in keys.tenant_ids(connection)
+        for version in models.find(connection, tenant_id, active=True)
+        if not version.request["end"]  # a closed window would give the same model again
+    ]
+    enqueue(connection, *without_erased(connection, retrainings))
 
 
 def queue_refit(runtime: Runtime, version: Version) -> None:
@@ -84,12 +93,12 @@ def queue_refit(runtime: Runtime, version: Version) -> None:
             code="model-retired",
         )
     with runtime.database.write() as connection:
-        enqueue(connection, retraining_job(connection, version, refit=True))
+        enqueue(connection, retraining_job(version, refit=True))
     runtime.publish()
 
 
-def retraining_job(connection: Connection, version: Version, **flags: bool) -> NewJob:
+def retraining_job(version: Version, **flags: bool) -> NewJob:
     settings = kind_named(version.kind).settings_of(version).model_dump(mode="json")
     asked = {name: value for name, value in version.request.items() if name in TrainingRequest.model_fields}
     request = TrainingRequest.model_validate(asked | {"settings": settings, "activate": None})
-    return replace(job_for(connection, version.tenant_id, request, **flags), once=f"retrain {version.id}")
+    return replace(job_of(version.tenant_id, request, version.site_id, **flags), once=f"retrain {version.id}")

@@ -10,7 +10,7 @@ from typing import Any
 
 from service.jobs.broker import Lane
 from service.jobs.runtime import Runtime
-from service.store import jobs
+from service.store import jobs, sites
 from service.store.database import Connection
 from service.store.jobs import Job
 
@@ -31,9 +31,20 @@ class NewJob:
 
 def enqueue(connection: Connection, *new: NewJob, parent_id: str | None = None) -> list[str]:
     """Queue jobs in the caller's transaction. After the commit, call `Runtime.publish`."""
+    sites.hold(connection, _sites_of(new))
     if parent_id:
         return jobs.add(connection, [vars(job) | {"parent_id": parent_id} for job in new])
     return [_add_or_join(connection, job) for job in new]
+
+
+def without_erased(connection: Connection, new: Sequence[NewJob]) -> list[NewJob]:
+    """Those whose site, if they have one, still exists. It is then held."""
+    existing = sites.hold_existing(connection, _sites_of(new))
+    return [job for job in new if job.site_id is None or job.site_id in existing]
+
+
+def _sites_of(new: Sequence[NewJob]) -> list[int]:
+    return [job.site_id for job in new if job.site_id]
 
 
 def _add_or_join(connection: Connection, job: NewJob) -> str:
@@ -51,6 +62,7 @@ class Done:
     part: bytes | None = None  # for the parent
     # Runs in the transaction that ends the job, so not after a cancel or when another worker has taken over.
     commit: Callable[[Connection], None] | None = None
+    site_ids: Sequence[int] = ()  # that `commit` stores something of. The job fails if one has been erased
 
 
 @dataclass(frozen=True)

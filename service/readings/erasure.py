@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from service.signing import Signer
-from service.store import sites
+from service.store import erasures, sites
 from service.store.database import Connection
 
 
@@ -13,7 +13,7 @@ def erasure_digest(signer: Signer, tenant_id: int, site: str) -> str:
 
 def erased_among(connection: Connection, signer: Signer, tenant_id: int, names: Sequence[str]) -> list[str]:
     digests = {erasure_digest(signer, tenant_id, name): name for name in names}
-    return sorted(digests[digest] for digest in sites.erased_among(connection, tenant_id, list(digests)))
+    return sorted(digests[digest] for digest in erasures.among_digests(connection, tenant_id, list(digests)))
 
 
 def require_not_erased(connection: Connection, signer: Signer, tenant_id: int, names: Sequence[str]) -> None:

@@ -18,8 +18,9 @@ def put(connection: Connection, tenant_id: int, defaults: dict[str, str | None])
 
 
 def forget_weather_site(connection: Connection, tenant_id: int, site: str) -> None:
-    if get(connection, tenant_id).get("weather_site") == site:
-        put(connection, tenant_id, {**get(connection, tenant_id, lock=True), "weather_site": None})
+    """Under the tenant's lock."""
+    if (stored := get(connection, tenant_id)).get("weather_site") == site:
+        put(connection, tenant_id, {**stored, "weather_site": None})
 
 
 def for_site(defaults: dict[str, str], site: str, stated: dict[str, Any]) -> dict[str, str]:

@@ -276,6 +276,10 @@ def forget(connection: Connection, finished_before: datetime) -> None:
     connection.execute(delete(jobs).where(jobs.c.parent_id.is_(None), jobs.c.finished_at < finished_before))
 
 
+def forget_those_of_site(connection: Connection, site_id: int) -> None:
+    connection.execute(delete(jobs).filter_by(site_id=site_id))
+
+
 def forget_calls(connection: Connection, *, finished_before: datetime | None = None, **equal: Any) -> None:
     """Delete fleet calls with their results, which may name sites."""
     calls = delete(jobs).filter_by(name=CALL, **equal)

@@ -121,17 +121,13 @@ def inactive_among(connection: Connection, model_ids: Sequence[str]) -> set[str]
     )
 
 
-def add(connection: Connection, row: dict[str, Any], site_details: dict[int, Any]) -> bool:
-    """Store a version. Says False, and stores nothing, if one of its sites has been erased."""
-    existing = select(sites.c.id).where(among(connection, sites.c.id, list(site_details)))
-    if len(connection.execute(existing.with_for_update(read=True, key_share=True)).all()) < len(site_details):
-        return False
+def add(connection: Connection, row: dict[str, Any], site_details: dict[int, Any]) -> None:
+    """Store a version, under the tenant's lock. Its sites must be held."""
     siblings = _siblings(row["tenant_id"], row["kind"], row["scope"])
     connection.execute(delete(models).where(siblings, ~_NOT_DELETED))
     connection.execute(insert(models).values(row))
     rows = [{"model_id": row["id"], "site_id": site, "details": site_details[site]} for site in site_details]
     insert_new(connection, model_sites, rows)
-    return True
 
 
 def activate(connection: Connection, version: Version) -> None:

@@ -21,16 +21,13 @@ from sqlalchemy import (
 
 from service.clock.calendar import USUAL_WORKING_DAYS, USUAL_WORKING_HOURS, Calendar, WorkingHours
 from service.errors import Conflict, InvalidInput, NotFound
-from service.store import defaults, jobs, layouts, presents, shelves, tail
+from service.store import defaults, shelves
 from service.store.bulk import Query, among, insert_new, statement
 from service.store.site_states import SiteStates
 from service.store.tables import (
     appliances,
-    blocks,
     channels,
-    erased_sites,
     models,
-    signals,
     site_states,
     site_tags,
     sites,
@@ -45,7 +42,7 @@ class SiteErased(Conflict):
     code = "site-erased"
 
     def __init__(self) -> None:
-        super().__init__("A site was erased while this request ran. Nothing was stored.")
+        super().__init__("A site was erased while this ran. Nothing was stored, so ask again.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,16 +273,22 @@ def describe(
         insert_new(connection, site_tags, tags)
         touch(connection, list(changes))
         # A site's own models describe the people who lived there before.
-        connection.execute(
-            update(models).where(among(connection, models.c.site_id, newly_occupied)).values(active=False)
-        )
+        inherited = among(connection, models.c.site_id, newly_occupied), models.c.active
+        connection.execute(update(models).where(*inherited).values(active=False))
     return new
 
 
-def hold(connection: Connection, site_ids: Sequence[int]) -> None:
-    """Keep distinct sites from being erased, so that rows may refer to them. It comes before any lock."""
+def hold_existing(connection: Connection, site_ids: Sequence[int]) -> set[int]:
+    """Keep sites from being erased, so that rows may refer to them. It comes before any other lock."""
+    if not site_ids:
+        return set()
     query = select(sites.c.id).where(among(connection, sites.c.id, site_ids)).order_by(sites.c.id)
-    if len(connection.scalars(query.with_for_update(read=True, key_share=True)).all()) < len(site_ids):
+    return set(connection.scalars(query.with_for_update(read=True, key_share=True)).all())
+
+
+def hold(connection: Connection, site_ids: Sequence[int]) -> None:
+    """As `hold_existing`, for a change that needs them all."""
+    if not hold_existing(connection, site_ids).issuperset(site_ids):
         raise SiteErased
 
 
@@ -314,30 +317,3 @@ def weather_users(
     using = among(connection, sites.c.weather_site, weather_sites)
     query = select(sites.c.id, sites.c.timezone).where(sites.c.tenant_id == tenant_id, using)
     return dict(connection.execute(query).all())
-
-
-def erase(connection: Connection, tenant_id: int, site: Site, digest: str) -> None:
-    connection.execute(select(sites.c.id).where(sites.c.id == site.id).with_for_update())
-    touch_with_weather_users(connection, tenant_id, site)
-    channel_ids = connection.scalars(select(channels.c.id).where(channels.c.site_id == site.id)).all()
-    tail.remove_channels(connection, np.array(channel_ids, np.int64))
-    for table in (blocks, signals):
-        connection.execute(delete(table).where(among(connection, table.c.channel_id, channel_ids)))
-    its_users = (sites.c.tenant_id == tenant_id, sites.c.weather_site == site.name)
-    connection.execute(update(sites).where(*its_users).values(weather_site=None))
-    defaults.forget_weather_site(connection, tenant_id, site.name)
-    layouts.remove_those_of_site(connection, tenant_id, site.name)
-    connection.execute(delete(sites).where(sites.c.id == site.id))
-    jobs.forget_calls(connection, tenant_id=tenant_id)
-    presents.reset_reach(connection, tenant_id, site.id, {})
-    insert_new(connection, erased_sites, [{"tenant_id": tenant_id, "digest": digest}])
-
-
-def erased_among(connection: Connection, tenant_id: int, digests: Sequence[str]) -> set[str]:
-    named = (erased_sites.c.tenant_id == tenant_id, among(connection, erased_sites.c.digest, digests))
-    return set(connection.scalars(select(erased_sites.c.digest).where(*named)))
-
-
-def forget_erasure(connection: Connection, tenant_id: int, digest: str) -> None:
-    named = (erased_sites.c.tenant_id == tenant_id, erased_sites.c.digest == digest)
-    connection.execute(delete(erased_sites).where(*named))

@@ -76,7 +76,7 @@ def test_the_active_models_own_period_takes_over_when_it_is_repeated(embedded, c
     with embedded.database.write() as connection:
         tenant_id = connection.scalar(select(models.c.tenant_id).filter_by(id=model_id))
         version = model_store.get(connection, tenant_id, model_id)
-        (job_id,) = enqueue(connection, retraining_job(connection, version, **{cause: True}))
+        (job_id,) = enqueue(connection, retraining_job(version, **{cause: True}))
     assert api.wait(api.call("GET", f"/jobs/{job_id}"))["result"] == {"active": True}
 
 

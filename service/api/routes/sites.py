@@ -16,7 +16,7 @@ from service.jobs import event_checks
 from service.jobs.training_requests import retraining_job
 from service.jobs.work import enqueue
 from service.readings.erasure import erased_among, erasure_digest, require_not_erased
-from service.store import defaults, models, sites
+from service.store import defaults, erasures, sites
 from service.store.database import Connection
 from service.store.sites import Selection
 
@@ -98,7 +98,7 @@ def put_site(caller: Ingester, site: SiteName, fields: SiteFields) -> SiteReply:
                     f"Site {site!r} was erased. Bringing it back needs a key with the scope admin."
                 )
             digest = erasure_digest(caller.runtime.signer, caller.tenant_id, site)
-            sites.forget_erasure(connection, caller.tenant_id, digest)
+            erasures.lift(connection, caller.tenant_id, digest)
         is_queued = event_checks.sites_described(connection, caller.tenant_id, [replacement])
     if is_queued:
         caller.runtime.publish()
@@ -130,17 +130,12 @@ def erase_site(caller: Admin, site: SiteName) -> Response:
     """Erase a site and all that is derived from it. Uploads leave it out until an admin's `PUT`."""
     with caller.database.write() as connection:
         erased = sites.get(connection, caller.tenant_id, site)
-        emptied = models.drop_samples(connection, erased.id)
-        sites.erase(
-            connection,
-            caller.tenant_id,
-            erased,
-            erasure_digest(caller.runtime.signer, caller.tenant_id, site),
-        )
+        digest = erasure_digest(caller.runtime.signer, caller.tenant_id, site)
+        emptied = erasures.erase(connection, caller.tenant_id, erased, digest)
         enqueue(
             connection,
             *(
-                retraining_job(connection, version, refit=True)
+                retraining_job(version, refit=True)
                 for version in emptied
                 if version.active and not version.site_id
             ),
