@@ -49,6 +49,21 @@ def extra(shape):
     return added
 
 
+def heating_ends(shape):
+    """Until the day, simulated heating in a shape[hour] adds one to three times the home's own use."""
+
+    def ended(hours, day, generator):
+        before = hours[:, :day]
+        daily = (
+            24 * np.nanmean(before, axis=(1, 2), keepdims=True) * generator.uniform(1, 3, (len(hours), 1, 1))
+        )
+        daily = daily * generator.lognormal(0, 0.25, (len(hours), day, 1))
+        before += daily * shape / shape.sum() * generator.gamma(9, 1 / 9, before.shape)
+        return hours[:, day:]
+
+    return ended
+
+
 def times(factor):
     return lambda hours, day, _: hours[:, day:] * factor
 
@@ -62,6 +77,18 @@ INJECTIONS = {
     "40% less": (times(0.6), "lower", MONTH),
     "40% more, constant": (extra(np.ones(24)), "higher", MONTH),
     "40% more, evenings": (extra(np.isin(np.arange(24), range(17, 23))), "higher", MONTH),
+}
+# Here a vacancy is a false alarm.
+HOURS = np.arange(24)
+DECOYS = {
+    "nothing changes": (times(1), "vacant", 10),
+    "storage heating ends": (heating_ends(HOURS < 7), "vacant", 10),
+    "steady heating ends": (heating_ends(np.ones(24)), "vacant", 10),
+    "timed heating ends": (
+        heating_ends(np.interp(HOURS, [5, 7, 10, 16, 19, 23], [0.2, 3, 1, 1, 3, 1])),
+        "vacant",
+        10,
+    ),
 }
 
 
@@ -130,6 +157,8 @@ def main():
         print(f"{name}, {homes.home_years:.0f} home-years, {count} cases of each:")
         for how, injection in INJECTIONS.items():
             print("  {}: {:.0%} listed in time, {:.0%} confirmed".format(how, *homes.found(injection, count)))
+        for how, decoy in DECOYS.items():
+            print(f"  {how}: {homes.found(decoy, count)[0]:.0%} called vacant")
         for how, every in (("looking back", None), ("on every third night", 3)):
             counts = "{:.2f} confirmed steps, {:.2f} listed, {:.2f} vacancies".format(*homes.flagged(every))
             print(f"  untouched, {how}: {counts} a home-year")

@@ -12,8 +12,7 @@ from service.warnings import DataWarning
 
 def vacant_since(days: Days) -> dict[int, date]:
     """By row, for the sites that are vacant at the end of their window: since when, within that window."""
-    features = DailyFeatures.of(days)
-    vacant, _ = vacant_days(features.kwh, features.swing_kw, np.zeros(days.dates.shape))
+    vacant, _ = vacant_days(DailyFeatures.of(days))
     rows = np.flatnonzero(vacant[:, -1:].any(axis=1))
     lengths = np.logical_and.accumulate(vacant[rows, ::-1], axis=1).sum(axis=1)
     return dict(zip(rows.tolist(), days.dates[rows, -lengths].tolist(), strict=True))

@@ -32,7 +32,8 @@ NO_OTHERS = DataWarning(
 )
 COARSE = DataWarning(
     code="coarse-readings",
-    detail="Its readings are too long to show a flat load, so only a deep or steady fall is a vacancy.",
+    detail="Its readings are too long to show a flat load, so only a deep or steady fall is a vacancy. "
+    "Electric heating that is switched off can look the same.",
 )
 DEAD_METER = DataWarning(
     code="dead-meter",

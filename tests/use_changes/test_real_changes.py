@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.savings_accuracy import Sites
-from benchmarks.use_changes_accuracy import INJECTIONS, Homes
+from benchmarks.use_changes_accuracy import DECOYS, INJECTIONS, Homes
 from benchmarks.use_changes_data import read_days
 
 
@@ -25,6 +25,23 @@ def london():
 )
 def test_injected_changes_are_found_in_time(london, injected, listed, confirmed):
     assert (np.array(london.found(INJECTIONS[injected], 400)) >= [listed, confirmed]).all()
+
+
+@pytest.mark.parametrize("decoy", ["storage heating ends", "steady heating ends"])
+def test_a_home_whose_heating_ends_is_seldom_called_vacant(london, decoy):
+    assert london.found(DECOYS[decoy], 400)[0] < 0.12  # 4% are on holiday anyway
+
+
+def test_real_homes_with_electric_heating_are_not_vacant_all_summer(london):
+    sites, days = read_days("households/london").sites, np.arange(len(london.others))
+    rows = np.arange(len(sites))[:, None]
+    changes = london.judged(london.features, rows, days + 0 * rows)
+    for site, vacancies in (
+        ("MAC000034", 0),
+        ("MAC000052", 0),
+        ("MAC000028", 1),
+    ):  # the last draws a flat 27 W
+        assert min([item.change for item in changes[sites.index(site)]].count("vacant"), 1) == vacancies
 
 
 def test_untouched_homes_have_under_one_confirmed_step_a_year(london):

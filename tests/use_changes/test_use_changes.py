@@ -46,6 +46,14 @@ def test_a_lone_home_without_weather_or_a_model_is_answered_and_told_what_is_mis
     assert [refusal["code"] for refusal in refusals] == codes
 
 
+def test_the_end_of_storage_heating_is_a_fall_and_no_vacancy(api):
+    kwh = home(0, 100)
+    kwh[:60, :7] += 6
+    post(api, {"home": kwh})
+    answer = ask(api, "home")
+    assert (answer["status"], dated(answer)) == ("occupied", [(60, "lower")])
+
+
 def test_what_weather_or_the_other_homes_explain_is_no_change(api):
     post(api, {f"home-{seed}": changed(home(seed, 90), 50, times=1.6) for seed in range(8)})
     post(api, {"steady": home(9, 90)})

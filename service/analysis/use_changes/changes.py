@@ -34,7 +34,7 @@ class Changes(NamedTuple):
 
 def common_course(features: DailyFeatures) -> Floats:
     """[day]: the log of what the middle half of some sites used, each about its own mean, or NaN."""
-    _, quiet = vacant_days(features.kwh, features.swing_kw, np.zeros(features.kwh.shape))
+    _, quiet = vacant_days(features)
     logs = np.log(np.where(quiet, np.nan, features.kwh))
     ordered = np.sort(logs - mean_of_days(logs), axis=0).T  # [day, rank], with NaN last
     sites, rank = np.isfinite(ordered).sum(axis=1, keepdims=True), np.arange(len(logs))
@@ -47,7 +47,7 @@ def find_changes(features: DailyFeatures, temperature: Floats, day_off: Mask, ot
     if not features.kwh.size:
         return Changes({}, np.zeros(len(others), bool))
     kwh, others = features.kwh, _bridged(others)
-    vacant, quiet = vacant_days(kwh, features.swing_kw, others)
+    vacant, quiet = vacant_days(features, others)
     occupied = np.where(vacant | quiet, np.nan, kwh)
     model, mean = WeatherModel.fit(occupied, temperature, day_off), mean_of_days(occupied)
     expected = model.expected(temperature, np.zeros_like(day_off))
@@ -55,7 +55,7 @@ def find_changes(features: DailyFeatures, temperature: Floats, day_off: Mask, ot
     weather[model.explained == 0] = 0
     if len(rows := np.flatnonzero(vacant.any(axis=1) & weather.any(axis=1))):
         # A heater that is switched off in a mild week leaves the home occupied.
-        vacant[rows], quiet[rows] = vacant_days(kwh[rows], features.swing_kw[rows], weather[rows])
+        vacant[rows], quiet[rows] = vacant_days(features.of_sites(rows), weather[rows])
     occupied, low = (np.where(vacant | quiet, np.nan, part) for part in (kwh, features.low_kw))
     steps = find_steps(occupied, low, weather, others)
     turns = np.diff(vacant, axis=1, prepend=False)

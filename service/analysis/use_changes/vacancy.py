@@ -1,20 +1,23 @@
 """Vacancy: a week or more in which a site uses no more than it would with nobody there.
 
 An empty home's load is flat, since only its fridge and its standby run. So a day is *quiet* if its hours vary
-far less than those of the weeks before it, or if its use has all but gone.
+far less than those of the weeks before it, or if its use has all but gone. Electric heating that is switched
+off in spring does much the same, but it leaves the ups and downs of daily life, and the use in waking hours.
 """
 
 import numpy as np
 
+from service.analysis.use_changes.daily_features import DailyFeatures
 from service.arrays import Floats, Mask, kernel
 
 FEWEST_QUIET_DAYS = 7
 FEWEST_BUSY_DAYS = 3  # in a row, to end a vacancy. Fewer are a visit
 FEWEST_USUAL_DAYS = 7  # that show what is usual, before a day can be quiet
 MEMORY_DAYS = 21  # of the running means of what is usual
-FLAT_SHARE, FLAT_KW = 0.33, 0.6  # of the usual swing; and the most that a quiet day's swing may be
-FLAT_USE_SHARE = 0.95  # a flat day on which as much is used as ever is a heater that runs without a break
-GONE_SHARE = 0.27  # of the usual use, whatever the swing
+FLAT_SHARE, FLAT_KW = 0.33, 0.6  # of the usual swing; and the most that a flat day's swing may be
+FLAT_SHARE_OF_LOAD = 0.45  # that swing as a share of the day's own mean load
+GONE_SHARE, GONE_SWING_SHARE = 0.27, 0.4  # of the usual use, and of the usual swing
+WAKING_SHARE = 0.75  # of the usual use in waking hours: the most that any quiet day has
 # Readings of a whole day show no swing. Then use must fall further, or else hardly vary from the day before.
 DAILY_GONE_SHARE, DAILY_STEADY_SHARE = 0.36, 0.65
 STEADY_JUMP = 0.4  # of the usual jump from one day to the next
@@ -24,22 +27,23 @@ RETURN_SLACK = 1.15  # the limits are this much wider during a vacancy, so that 
 RETURN_RATIO = 3  # a day that is not flat, with this many times the vacancy's use, is not quiet
 
 
-def vacant_days(kwh: Floats, swing: Floats, allowance: Floats) -> tuple[Mask, Mask]:
+def vacant_days(features: DailyFeatures, allowance: Floats | None = None) -> tuple[Mask, Mask]:
     """[site, day]: the days of vacancies, gaps included, and all quiet days.
 
-    `swing` is the standard deviation of each day's hourly kW, or NaN. `allowance` is the log of the factor
-    by which weather and the season should raise the day's `kwh`, on any scale.
+    `allowance` is the log of the factor by which weather and the season should raise use, on any scale.
     """
-    vacant, quiet = np.zeros((2, *kwh.shape), bool)
-    _walk(np.ascontiguousarray(kwh), np.ascontiguousarray(swing), np.exp(allowance), vacant, quiet)
+    vacant, quiet = np.zeros((2, *features.kwh.shape), bool)
+    factor = np.ones(vacant.shape) if allowance is None else np.exp(allowance)
+    kwh, swing, waking = map(np.ascontiguousarray, (features.kwh, features.swing_kw, features.waking_kw))
+    _walk(kwh, swing, waking, factor, vacant, quiet)
     return vacant, quiet
 
 
 @kernel()
-def _walk(kwh: Floats, swing: Floats, factor: Floats, vacant: Mask, quiet: Mask) -> None:
+def _walk(kwh: Floats, swing: Floats, waking: Floats, factor: Floats, vacant: Mask, quiet: Mask) -> None:
     """Each verdict depends on those before it, since quiet days do not count towards what is usual."""
     for site in range(len(kwh)):
-        usual_use = usual_swing = usual_jump = quiet_use = last_kwh = 0.0
+        usual_use = usual_swing = usual_waking = usual_jump = quiet_use = last_kwh = 0.0
         usual_days = quiet_days = busy_days = first_quiet = first_busy = 0
         has_had_visit = False
         for day in range(kwh.shape[1]):
@@ -57,13 +61,13 @@ def _walk(kwh: Floats, swing: Floats, factor: Floats, vacant: Mask, quiet: Mask)
                 is_steady = jump < slack * STEADY_JUMP * usual_jump
                 is_quiet = use < slack * (DAILY_STEADY_SHARE if is_steady else DAILY_GONE_SHARE) * usual_use
             else:
-                is_flat = (
-                    kw < slack * min(FLAT_SHARE * usual_swing, FLAT_KW) and use < FLAT_USE_SHARE * usual_use
+                flat_kw = min(FLAT_SHARE * usual_swing, FLAT_SHARE_OF_LOAD * kwh[site, day] / 24, FLAT_KW)
+                has_gone = (
+                    use < slack * GONE_SHARE * usual_use and kw <= slack * GONE_SWING_SHARE * usual_swing
                 )
-                has_gone = use < slack * GONE_SHARE * usual_use
-                is_quiet = is_flat or (
-                    has_gone and not (is_vacant and use > RETURN_RATIO * quiet_use + EMPTY_KWH)
-                )
+                has_returned = is_vacant and use > RETURN_RATIO * quiet_use + EMPTY_KWH
+                is_quiet = kw < slack * flat_kw or (has_gone and not has_returned)
+                is_quiet &= waking[site, day] <= slack * WAKING_SHARE * usual_waking
             quiet[site, day], last_kwh = is_quiet, kwh[site, day]
             if is_quiet:
                 first_quiet = first_quiet if quiet_days else day
@@ -82,12 +86,16 @@ def _walk(kwh: Floats, swing: Floats, factor: Floats, vacant: Mask, quiet: Mask)
             if is_vacant or has_had_visit or quiet_days < FEWEST_BUSY_DAYS:
                 quiet_days = 0
             has_had_visit = quiet_days > 0
-            # One day counts as at most twice what is usual, or a party would make the next week look quiet.
             usual_days += 1
-            weight, is_known = 1 / min(usual_days, MEMORY_DAYS), usual_days > FEWEST_USUAL_DAYS
-            usual_use += weight * ((min(use, 2 * usual_use) if is_known else use) - usual_use)
-            usual_jump += weight * (jump - usual_jump)
+            usual_use = _learnt(usual_use, use, usual_days, 0.0)
+            usual_jump += (jump - usual_jump) / min(usual_days, MEMORY_DAYS)
             if not np.isnan(kw):
-                usual_swing += weight * (
-                    (min(kw, 2 * usual_swing + EMPTY_KW) if is_known else kw) - usual_swing
-                )
+                usual_swing = _learnt(usual_swing, kw, usual_days, EMPTY_KW)
+                usual_waking = _learnt(usual_waking, waking[site, day], usual_days, EMPTY_KW)
+
+
+@kernel()
+def _learnt(usual: float, value: float, days: int, leeway: float) -> float:
+    """One day counts as at most twice what is usual, or a party would make the next week look quiet."""
+    counted = min(value, 2 * usual + leeway) if days > FEWEST_USUAL_DAYS else value
+    return usual + (counted - usual) / min(days, MEMORY_DAYS)
