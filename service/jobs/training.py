@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -99,6 +100,8 @@ def _fit(work: Work, parts: Sequence[Job]) -> Done:
     if not site_ids:
         raise _nothing_to_train_on(request)
     kind, training, latest = _prepare(work, population)
+    with work.runtime.database.read() as connection:
+        moved_in = _moved_in(connection, work)
     if parts:
         with work.runtime.database.read() as connection:
             loaded = map(formats.load_plain_data, jobs.parts(connection, [part.id for part in parts]))
@@ -130,7 +133,15 @@ def _fit(work: Work, parts: Sequence[Job]) -> Done:
         **work.runtime.saved_models.columns(kind, model_id, trained),
     }
     named = site_ids if request.site else list(trained.site_details)
-    return Done(model_id=model_id, commit=partial(_store, work, row, trained, latest), site_ids=named)
+    return Done(
+        model_id=model_id, commit=partial(_store, work, row, trained, latest, moved_in), site_ids=named
+    )
+
+
+def _moved_in(connection: Connection, work: Work) -> date | None:
+    """For a site's own model, since when its occupants have been there."""
+    site = _request(work).site
+    return sites.get(connection, work.tenant_id, site).occupied_since if site else None
 
 
 def _nothing_to_train_on(request: TrainingRequest) -> InsufficientData:
@@ -185,13 +196,20 @@ def _summarise(kind: AnyKind, training: Training[Any, Any], site_ids: Sequence[i
 
 
 def _store(
-    work: Work, row: dict[str, Any], trained: Trained[Any], latest: Version | None, connection: Connection
+    work: Work,
+    row: dict[str, Any],
+    trained: Trained[Any],
+    latest: Version | None,
+    moved_in: date | None,
+    connection: Connection,
 ) -> None:
     tenant_id, kind, scope = work.tenant_id, row["kind"], row["scope"]
     keys.lock_tenant(connection, tenant_id)
     newest = models.latest(connection, tenant_id, kind, scope)
     # Another training finished first, and may have given the same new cluster id another meaning.
     if (newest and newest.id) != (latest and latest.id):
+        raise RetryLater
+    if _moved_in(connection, work) != moved_in:  # it has learnt from the people who lived there before
         raise RetryLater
     shapes_id = trained.report.get("shapes_model_id")
     if shapes_id and not models.find(connection, tenant_id, id=shapes_id):  # deleted during the training

@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from service.clock.calendar import USUAL_WORKING_DAYS, USUAL_WORKING_HOURS, Calendar, WorkingHours
 from service.errors import Conflict, InvalidInput, NotFound
-from service.store import defaults, shelves
+from service.store import defaults, keys, shelves
 from service.store.bulk import Query, among, insert_new, statement
 from service.store.site_states import SiteStates
 from service.store.tables import (
@@ -272,7 +272,9 @@ def describe(
         tags = [{"tag": tag, "site_id": row["changed"]} for row in rows for tag in row["tags"]]
         insert_new(connection, site_tags, tags)
         touch(connection, list(changes))
-        # A site's own models describe the people who lived there before.
+    if newly_occupied:
+        # A site's own models describe the people who lived there before. One may be being stored right now.
+        keys.lock_tenant(connection, tenant_id)
         inherited = among(connection, models.c.site_id, newly_occupied), models.c.active
         connection.execute(update(models).where(*inherited).values(active=False))
     return new

@@ -198,8 +198,8 @@ PAIRS = [pair for pair in combinations_with_replacement(WRITERS, 2) if SOAK or p
 class Stop:
     """Holds a writer after some of its locks. It then goes on, or is rolled back."""
 
-    def __init__(self, locks, counted=LOCKING):
-        self.locks, self.counted, self.goes_on = locks, counted, False
+    def __init__(self, locks, counted=LOCKING, *, goes_on=False):
+        self.locks, self.counted, self.goes_on = locks, counted, goes_on
         self.reached, self.released = threading.Event(), threading.Event()
 
     def __call__(self, connection, cursor, statement, *_):
@@ -236,8 +236,10 @@ def overlap(api, first, second, stop):
             pass
         stop.locks = -1
         following = threads.submit(other)
-        while wait([following], 0.005).not_done and not stop.goes_on:
-            stop.goes_on = is_any_waiting(api)
+        while wait([following], 0.005).not_done:
+            if is_any_waiting(api):
+                stop.goes_on = True
+                break
         stop.released.set()
     return leading, following
 
@@ -268,6 +270,15 @@ def test_writers_wait_for_each_other_and_neither_breaks(api, first, second):
         if not isinstance(outcome.exception(), Conflict) and (reply := outcome.result()):
             assert reply.status_code in (200, 202, 204, 404, 409), reply.text
             assert "internal-error" not in reply.text
+
+
+@pytest.mark.parametrize("moment", ["FROM blocks", "INSERT INTO models"])
+def test_new_occupants_do_not_inherit_a_model_that_is_in_training(api, moment):
+    moving_in = sending("PATCH", f"/sites/{SITE}", lambda n: {"occupied_since": "2024-06-01"})
+    _, moved = overlap(api, WRITERS["train its model"], moving_in, stop := Stop(1, moment, goes_on=True))
+    api.run_jobs()
+    assert (stop.reached.is_set(), moved.result().status_code) == (True, 200)
+    assert api.get(f"/sites/{SITE}/appliance-groups").json()["code"] == "no-model"
 
 
 def test_samples_that_are_stored_as_an_erasure_begins_are_erased_too(api):
