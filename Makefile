@@ -40,7 +40,7 @@ bench: $(UV)  ## All benchmarks, or BENCH="ingest offices". They need PostgreSQL
 	$(SYNC) --group bench
 	.venv/bin/python -m benchmarks $(BENCH)
 
-soak: develop  ## The fault tests at full length
+soak: develop  ## The fault and race tests at full length
 	LOADLENS_TEST_ROUNDS=50 .venv/bin/pytest -q --timeout 3000 tests/faults tests/operations/test_races.py $(TESTS)
 
 develop: $(UV)

@@ -54,6 +54,15 @@ def test_the_end_of_storage_heating_is_a_fall_and_no_vacancy(api):
     assert (answer["status"], dated(answer)) == ("occupied", [(60, "lower")])
 
 
+@pytest.mark.parametrize("first", [50, 63, 70])
+def test_a_vacancy_is_found_across_a_change_from_daily_to_hourly_readings(api, first):
+    kwh = left(home(0, 90), first)
+    post_daily(api, {"home": kwh[:60].sum(axis=1)})
+    kwh[:60] = np.nan
+    post(api, {"home": kwh})
+    assert dated(ask(api, "home")) == [(first, "vacant")]
+
+
 def test_what_weather_or_the_other_homes_explain_is_no_change(api):
     post(api, {f"home-{seed}": changed(home(seed, 90), 50, times=1.6) for seed in range(8)})
     post(api, {"steady": home(9, 90)})

@@ -44,7 +44,7 @@ def _walk(kwh: Floats, swing: Floats, waking: Floats, factor: Floats, vacant: Ma
     """Each verdict depends on those before it, since quiet days do not count towards what is usual."""
     for site in range(len(kwh)):
         usual_use = usual_swing = usual_waking = usual_jump = quiet_use = last_kwh = 0.0
-        usual_days = quiet_days = busy_days = first_quiet = first_busy = 0
+        usual_days = hourly_days = quiet_days = busy_days = first_quiet = first_busy = 0
         has_had_visit = False
         for day in range(kwh.shape[1]):
             is_vacant = quiet_days >= FEWEST_QUIET_DAYS
@@ -57,7 +57,7 @@ def _walk(kwh: Floats, swing: Floats, waking: Floats, factor: Floats, vacant: Ma
             if usual_days < FEWEST_USUAL_DAYS:
                 is_quiet = STUCK_KW < kw < slack * EMPTY_KW and kwh[site, day] < EMPTY_KWH
                 is_quiet |= is_vacant and use < RETURN_SLACK * quiet_use
-            elif np.isnan(kw):
+            elif np.isnan(kw) or hourly_days < FEWEST_USUAL_DAYS:
                 is_steady = jump < slack * STEADY_JUMP * usual_jump
                 is_quiet = use < slack * (DAILY_STEADY_SHARE if is_steady else DAILY_GONE_SHARE) * usual_use
             else:
@@ -90,8 +90,9 @@ def _walk(kwh: Floats, swing: Floats, waking: Floats, factor: Floats, vacant: Ma
             usual_use = _learnt(usual_use, use, usual_days, 0.0)
             usual_jump += (jump - usual_jump) / min(usual_days, MEMORY_DAYS)
             if not np.isnan(kw):
-                usual_swing = _learnt(usual_swing, kw, usual_days, EMPTY_KW)
-                usual_waking = _learnt(usual_waking, waking[site, day], usual_days, EMPTY_KW)
+                hourly_days += 1
+                usual_swing = _learnt(usual_swing, kw, hourly_days, EMPTY_KW)
+                usual_waking = _learnt(usual_waking, waking[site, day], hourly_days, EMPTY_KW)
 
 
 @kernel()
