@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import Any
 
 from service.analysis import sampling
@@ -16,7 +16,7 @@ from service.errors import Conflict, InsufficientData, NotFound
 from service.jobs import retention
 from service.jobs.activation import conclude, left_inactive
 from service.jobs.fleet_job import FleetJob, batches
-from service.jobs.training_requests import TrainingRequest, job_of
+from service.jobs.training_requests import TrainingRequest, training_job
 from service.jobs.work import Done, NewJob, RetryLater, Work
 from service.models import formats
 from service.models.catalogue import kind_named
@@ -54,20 +54,20 @@ def _sample(work: Work) -> tuple[list[int], int]:
 def _trainings(work: Work) -> list[NewJob]:
     """One for each site, appliance type or attribute that qualifies."""
     request = _request(work)
+    scope = kind_named(request.kind).scope
+    site_ids: list[int] = []
     with work.runtime.database.read() as connection:
-        if kind_named(request.kind).scope == Scope.SITE:
+        if scope == Scope.SITE:
             site_ids, names = sites.find_names(connection, work.tenant_id, request.selection)
-            each = (request.model_copy(update={"site": name}) for name in names)
-            return list(map(partial(job_of, work.tenant_id), each, site_ids))
-        if kind_named(request.kind).scope == Scope.ATTRIBUTE:
+        elif scope == Scope.ATTRIBUTE:
             stated = sites.attributes_of(connection, work.tenant_id, request.selection)
-            scopes = [
-                {"attribute": name} for name in worth_predicting(attributes for _, attributes in stated)
-            ]
+            names = worth_predicting(attributes for _, attributes in stated)
         else:
-            types = appliances.types_in_use(connection, work.tenant_id, Selection(tag=request.tag))
-            scopes = [{"appliance_type": name} for name in types]
-        return [job_of(work.tenant_id, request.model_copy(update=scope), None) for scope in scopes]
+            names = appliances.types_in_use(connection, work.tenant_id, Selection(tag=request.tag))
+    return [
+        training_job(work.tenant_id, request.model_copy(update={scope.value: name}), site_id)
+        for name, site_id in zip_longest(names, site_ids)
+    ]
 
 
 def _count_trainings(work: Work, trainings: Sequence[Job]) -> Done:

@@ -66,10 +66,10 @@ def job_for(connection: Connection, tenant_id: int, request: TrainingRequest) ->
         if getattr(request, scope) and kind.scope != scope:
             raise InvalidInput(f"A {kind.name} model is not trained for one `{scope}`.")
     site_id = sites.get(connection, tenant_id, request.site).id if request.site else None
-    return job_of(tenant_id, request, site_id)
+    return training_job(tenant_id, request, site_id)
 
 
-def job_of(tenant_id: int, request: TrainingRequest, site_id: int | None, **flags: bool) -> NewJob:
+def training_job(tenant_id: int, request: TrainingRequest, site_id: int | None, **flags: bool) -> NewJob:
     kind = kind_named(request.kind)
     is_one_model = kind.scope == Scope.FLEET or request.site or request.topic
     payload = {"kind": kind.name, "request": request.model_dump(mode="json"), **flags}
@@ -101,4 +101,6 @@ def retraining_job(version: Version, **flags: bool) -> NewJob:
     settings = kind_named(version.kind).settings_of(version).model_dump(mode="json")
     asked = {name: value for name, value in version.request.items() if name in TrainingRequest.model_fields}
     request = TrainingRequest.model_validate(asked | {"settings": settings, "activate": None})
-    return replace(job_of(version.tenant_id, request, version.site_id, **flags), once=f"retrain {version.id}")
+    return replace(
+        training_job(version.tenant_id, request, version.site_id, **flags), once=f"retrain {version.id}"
+    )
